@@ -1,0 +1,60 @@
+PYTHON ?= python3
+BIN := .venv/bin
+STUBS := worker_sdk/evalplane/v1
+
+.PHONY: help demo test check format generate bench constraints
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+
+demo: .venv/installed ## Run a whole experiment, with no model or key
+	@$(BIN)/evalplane demo
+
+test: .venv/installed ## Run the tests, on SQLite and on PostgreSQL if it is installed
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
+
+check: .venv/installed .venv-protoc/installed ## Check style, types, imports, protos and stubs
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint
+	$(BIN)/buf format --diff --exit-code
+	@fresh=$$(mktemp -d) && trap 'rm -r $$fresh' EXIT && $(call protoc,$$fresh) && \
+	diff -r -x __pycache__ -x __init__.py $$fresh/evalplane/v1 $(STUBS) || \
+	{ echo "The stubs are out of date: run make generate"; exit 1; }
+
+format: .venv/installed ## Format the code and the protos
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+	$(BIN)/buf format --write
+
+generate: .venv-protoc/installed ## Generate the stubs from the protos
+	rm -f $(STUBS)/*_pb2*
+	$(call protoc,worker_sdk)
+
+bench: .venv/installed .venv-pgqueuer/installed ## Measure speed against PgQueuer
+	$(BIN)/python -m benchmarks $(ARGS)
+
+constraints: .venv/installed ## Pin the versions that are installed now
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[server,dev]'
+	@touch $@
+
+# An older generator, so that apps on protobuf 5.29 can import the stubs.
+.venv-protoc/installed:
+	$(PYTHON) -m venv .venv-protoc
+	.venv-protoc/bin/pip install --quiet grpcio-tools==1.71.2 mypy-protobuf==3.6.0
+	@touch $@
+
+.venv-pgqueuer/installed:
+	$(PYTHON) -m venv .venv-pgqueuer
+	.venv-pgqueuer/bin/pip install --quiet 'pgqueuer[asyncpg]==1.6.0' uvloop
+	@touch $@
+
+protoc = PATH="$(CURDIR)/.venv-protoc/bin:$$PATH" python -m grpc_tools.protoc --proto_path=protos \
+	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
+	protos/evalplane/v1/*.proto
