@@ -1,0 +1,47 @@
+"""Turns runs into figures and findings. Pure: arrays in, values out."""
+
+from evalplane_server.stats.assessment import Assessment, assess
+from evalplane_server.stats.bounded import bounded_interval, z_statistic
+from evalplane_server.stats.comparison import Comparison, Finding
+from evalplane_server.stats.interval import Interval
+from evalplane_server.stats.measures import Measure, measure
+from evalplane_server.stats.pairs import Gains, gains, item_means, regressions
+from evalplane_server.stats.scale import Scale
+from evalplane_server.stats.sequential import (
+    boundaries,
+    conditional_power,
+    detectable_gain,
+    look_sizes,
+    t_upper_bound,
+    worn_alpha,
+)
+from evalplane_server.stats.student import t_interval
+from evalplane_server.stats.summary import Summary, summarize
+from evalplane_server.stats.trials import Trials
+
+__all__ = [
+    "Assessment",
+    "Comparison",
+    "Finding",
+    "Gains",
+    "Interval",
+    "Measure",
+    "Scale",
+    "Summary",
+    "Trials",
+    "assess",
+    "boundaries",
+    "bounded_interval",
+    "conditional_power",
+    "detectable_gain",
+    "gains",
+    "item_means",
+    "look_sizes",
+    "measure",
+    "regressions",
+    "summarize",
+    "t_interval",
+    "t_upper_bound",
+    "worn_alpha",
+    "z_statistic",
+]
