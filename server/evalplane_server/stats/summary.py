@@ -37,7 +37,7 @@ def summarize(trials: Trials, scale: Scale, *, widened: Scale | None = None) -> 
     if not means.size:
         return Summary(0, invalid, None, None, (), None, out_of_bounds)
 
-    mean = float(means.mean())
+    mean = float(means.mean().clip(widened.low, widened.high))
     after_retries = mean
     if trials.agent_failed.any():
         retried = trials.after_retries(widened.worst)
