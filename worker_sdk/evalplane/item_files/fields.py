@@ -62,13 +62,12 @@ def _item(row: Mapping[str, Any], selection: Selection) -> NewItem:
             value = row[name]
         else:
             value = {key: row[name] for key, name in selection.inputs.items()}
-        item.input_json = json_text.dump(value, "the input")
+        item.input_json = input_json = json_text.dump(value, "the input")
         for field, name in selection.others.items():
-            if name not in row:
-                continue
             value = row[name]
             if field == "expected":
-                item.expected_json = json_text.dump(value, "the expected value")
+                item.expected_json = expected_json = json_text.dump(value, "the expected value")
+                json_text.check_size(json_text.size(input_json + expected_json), "the item")
             elif value is None or (isinstance(value, str) and not (value := value.strip())):
                 continue
             elif field == "id":
@@ -85,6 +84,8 @@ def _item(row: Mapping[str, Any], selection: Selection) -> NewItem:
 
 
 def _label(value: object, what: str) -> str:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        value = int(value)  # as pandas writes a column of integers that has gaps
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise InvalidInput(f"{what} {quoted(str(value))} must be text or a whole number")
     return check_label(str(value), what)

@@ -37,6 +37,7 @@ def json_items(
         rows = _wrapped_rows(scanner, columns, lambda remark: note(f"{file}: {remark}"))
     else:
         rows = _rows(scanner)
+    may_stand_alone = not expect_lines and scanner.peek() == "{"
     for line, row in rows:
         keys = tuple(row)
         selection = selections.get(keys)
@@ -49,10 +50,20 @@ def json_items(
                 keys_seen.update(dict.fromkeys(keys))
                 left_out.update(dict.fromkeys(selection.left_out))
         yield item_from_row(row, selection, file, line)
+        if may_stand_alone and not scanner.peek() and _may_be_columns(row):
+            note(
+                f"{file} is one object, which makes one item; if its keys are columns, "
+                'save it as an array of rows (in pandas, orient="records")'
+            )
+        may_stand_alone = False
     if selections:
         # Any one row may lack an optional key, so only the whole file shows a mistyped name.
         check_named_were_found(columns, fields_found, list(keys_seen), file, "key")
         note_left_out(list(left_out), file, "key", note)
+
+
+def _may_be_columns(row: dict[str, Any]) -> bool:
+    return all(isinstance(value, list | dict) for value in row.values())
 
 
 def _rows(scanner: JsonScanner) -> _Rows:

@@ -3,13 +3,13 @@
 import csv
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 
 from evalplane.errors import InvalidInput
 from evalplane.free_text import quoted
 from evalplane.item_files.columns import Columns, check_named_were_found, note_left_out, select
 from evalplane.item_files.fields import item_from_row
-from evalplane.item_files.table_layout import HEAD_LINES, Layout, find_layout
+from evalplane.item_files.table_layout import HEAD_LINES, Layout, find_layout, take_head
 from evalplane.item_files.text import row_too_large
 from evalplane.limits import PAYLOAD_BYTES
 from evalplane.v1.datasets_pb2 import NewItem
@@ -26,7 +26,7 @@ def table_items(
 ) -> Iterator[NewItem]:
     # The limit is the whole process's, so it is never lowered.
     csv.field_size_limit(max(csv.field_size_limit(), PAYLOAD_BYTES))
-    head = list(islice(lines, HEAD_LINES))
+    head = take_head(lines)
     layout = find_layout(head, file, columns, usual_delimiter)
     if layout is None:
         if any(line.strip(" \t\n,;|") for line in lines):
@@ -52,14 +52,15 @@ def table_items(
             raise InvalidInput(
                 f"{file} line {line} has no input: its cell under {quoted(inputs[0])} is empty"
             )
-        if first_input.lstrip("\ufeff") == inputs[0] or cells[0].startswith("\ufeff"):
+        if first_input == inputs[0] or cells[0].startswith("\ufeff"):
             _refuse_second_header(cells, names, f"{file} line {line}")
-        if expected and not row[expected]:
-            del row[expected]
         if unnamed and any(index < len(cells) and cells[index].strip() for index in unnamed):
             note(f"{file}: left out the cells that have no column name, first on line {line}")
             unnamed = []
-        yield item_from_row(row, selection, file, line)
+        item = item_from_row(row, selection, file, line)
+        if expected and not row[expected]:
+            item.ClearField("expected_json")
+        yield item
 
 
 def _rows(lines: Iterator[str], file: str, layout: Layout) -> _Rows:

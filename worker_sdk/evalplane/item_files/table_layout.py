@@ -2,15 +2,17 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evalplane.errors import InvalidInput
 from evalplane.item_files.columns import Columns
+from evalplane.limits import MIB
 
 HEAD_LINES = 50
 _DELIMITERS = ",\t;|"
 _EXCEL_HINT = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n', re.IGNORECASE)
+_MARKDOWN = re.compile(r"```|[ :|-]*(---[ :]*\||\|[ :]*---)[ :|-]*$")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,17 @@ class _Row:
 
     @property
     def is_comment(self) -> bool:
-        return self.filled > 0 and self.cells[0].startswith("#")
+        return self.filled > 0 and self.cells[0].startswith("# ")
+
+
+def take_head(lines: Iterator[str]) -> list[str]:
+    head, characters = [], 0
+    for line in lines:
+        head.append(line)
+        characters += len(line)
+        if len(head) == HEAD_LINES or characters > MIB:
+            break
+    return head
 
 
 def find_layout(
@@ -48,10 +60,15 @@ def find_layout(
     headers = [
         row for rows in tables.values() for row in rows if columns.any_input_among(row.cells)
     ]
-    header = min(headers, key=lambda row: (row.lines_above, -len(row.cells)), default=None)
+    header = min(
+        headers, key=lambda row: (row.is_comment, row.lines_above, -len(row.cells)), default=None
+    )
     header = header or _likely_header(list(tables.values()))
     if header is None:
         return None
+    for number, line in enumerate(head[: header.lines_above + 2], start=1):
+        if _MARKDOWN.match(line):
+            raise InvalidInput(f"{file} line {number} is Markdown; save the rows alone, as CSV")
     above = [row for row in tables[header.delimiter] if row.lines_above < header.lines_above]
     if headers and not _is_title(above, header):
         raise InvalidInput(
