@@ -1,0 +1,164 @@
+"""The worker's side of the lease protocol: what to say next, and what each reply means."""
+
+import enum
+import math
+import threading
+import time
+
+from evalplane.v1 import leases_pb2
+from evalplane.v1.leases_pb2 import Assign, AssignedVersion, ServerFrame, WorkerFrame
+from evalplane.worker.abort import AbortReason
+from evalplane.worker.job import Job, UserFunction
+from evalplane.worker.ledger import Ledger
+from evalplane.worker.runner import Runner
+from evalplane.worker.stream import Stream
+
+_ABORT_REASONS = {
+    leases_pb2.ABORT_REASON_REASSIGNED: AbortReason.REASSIGNED,
+    leases_pb2.ABORT_REASON_CANCELLED: AbortReason.CANCELLED,
+    leases_pb2.ABORT_REASON_TIMED_OUT: AbortReason.TIMED_OUT,
+}
+
+
+class Demand(enum.Enum):
+    NONE = enum.auto()
+    ONCE = enum.auto()  # until one answer_now is answered
+    STEADY = enum.auto()
+
+
+class Exchange:
+    """`changed` guards all of it. The stream's callbacks take it themselves, once per frame."""
+
+    def __init__(self, run: UserFunction, grade: UserFunction | None, concurrency: int) -> None:
+        self.changed = threading.Condition()
+        self.runner = Runner(self._finished)
+        self.ledger = Ledger(concurrency, self.runner.abort)
+        self.stream: Stream | None = None
+        self.demand = Demand.NONE
+        self.stay_until = 0.0  # keeps an idle stream open
+        self._run = run
+        self._grade = grade
+        self._alarm: threading.Timer | None = None
+        self._alarm_at = math.inf
+
+    @property
+    def needs_stream(self) -> bool:
+        return self.demand is not Demand.NONE or self.ledger.holds_claims
+
+    @property
+    def connected(self) -> bool:
+        return self.stream is not None and self.stream.open
+
+    def announce(self) -> None:
+        """Wake the sender, and whoever waits for a change."""
+        if self.stream:
+            self.stream.ring()
+        self.changed.notify_all()
+
+    def next_frame(self, stream: Stream) -> WorkerFrame | None:
+        with self.changed:
+            if not stream.open or stream.welcome is None:
+                return None
+            now, ledger, frame = time.monotonic(), self.ledger, WorkerFrame()
+            ledger.collect()
+            if results := ledger.take_results(stream.welcome.limits.batch_bytes):
+                frame.complete.results.extend(results)
+            if ledger.releases:
+                frame.release.claims.extend(ledger.releases)
+                ledger.releases.clear()
+            self._add_claim(stream, frame)
+            if now >= stream.heartbeat_due:
+                frame.heartbeat.SetInParent()
+                frame.heartbeat.claims.extend(ledger.claims())
+                stream.heartbeat_due = now + _heartbeat_seconds(stream.welcome)
+            stream.look_again_at = math.inf if self.needs_stream else self.stay_until
+            if now >= stream.look_again_at:
+                frame.goodbye.SetInParent()
+                stream.said_goodbye = True
+            self.changed.notify_all()
+            return frame if frame.ListFields() else None
+
+    def receive(self, stream: Stream, frame: ServerFrame) -> None:
+        with self.changed:
+            now, ledger = time.monotonic(), self.ledger
+            if frame.HasField("welcome"):
+                stream.welcome = frame.welcome
+                stream.heartbeat_due = now + _heartbeat_seconds(frame.welcome)
+                ledger.send_again()
+            ledger.acknowledge(frame.ack)
+            if frame.HasField("assign"):
+                self._accept(stream, frame.assign, now)
+            if frame.aborts:
+                for abort in frame.aborts:
+                    reason = _ABORT_REASONS.get(abort.reason, AbortReason.NO_LONGER_NEEDED)
+                    ledger.abort([abort.claim], reason, now)
+                self._set_alarm(ledger.next_due())
+            # In full flow the sender has nothing to learn from a reply, and is left asleep.
+            in_full_flow = self.demand is Demand.STEADY and ledger.free_slots == stream.credit
+            if not in_full_flow or ledger.releases or frame.aborts or frame.HasField("welcome"):
+                self.announce()
+
+    def reset_alarm(self) -> None:
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm_at = math.inf
+        self._set_alarm(self.ledger.next_due())
+
+    def _add_claim(self, stream: Stream, frame: WorkerFrame) -> None:
+        if self.demand is Demand.NONE:
+            if stream.credit:
+                frame.claim.withdraw = True
+                stream.credit, stream.asking = 0, False
+        elif (credit := self.ledger.free_slots - stream.credit) > 0 and not stream.asking:
+            frame.claim.credit = credit
+            frame.claim.answer_now = stream.asking = self.demand is Demand.ONCE
+            stream.credit += credit
+
+    def _accept(self, stream: Stream, assign: Assign, now: float) -> None:
+        versions = stream.versions
+        for version in assign.versions:
+            # A copy, since a part of a message keeps all of it in memory.
+            versions[version.id] = AssignedVersion.FromString(version.SerializeToString())
+        runs = list(assign.runs)
+        wanted = 0 if self.demand is Demand.NONE else min(stream.credit, len(runs))
+        stream.credit -= wanted
+        self.ledger.releases.extend(run.claim for run in runs[wanted:])
+        if assign.answered and stream.asking:
+            stream.credit, stream.asking = 0, False
+            if self.demand is Demand.ONCE:
+                self.demand = Demand.NONE
+        run, grade = self._run, self._grade
+        if jobs := [Job(one, versions[one.version_id], run, grade, now) for one in runs[:wanted]]:
+            self.runner.start(jobs, on_loop=run.is_async)
+            self.ledger.add(jobs)
+            self._set_alarm(min(job.deadline for job in jobs))
+
+    def _finished(self, job: Job) -> None:
+        self.ledger.finished.append(job)
+        if (stream := self.stream) and stream.open:
+            stream.ring()
+            return
+        with self.changed:
+            self.ledger.collect()
+            self.announce()
+
+    def _set_alarm(self, at: float) -> None:
+        """One timer serves all runs, and is replaced only for an earlier deadline."""
+        if at >= self._alarm_at:
+            return
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = threading.Timer(at - time.monotonic(), self._pass_time)
+        self._alarm.daemon = True
+        self._alarm_at = at
+        self._alarm.start()
+
+    def _pass_time(self) -> None:
+        with self.changed:
+            self.ledger.pass_time(time.monotonic())
+            self.reset_alarm()
+            self.announce()
+
+
+def _heartbeat_seconds(welcome: leases_pb2.Welcome) -> float:
+    return welcome.heartbeat_interval.ToNanoseconds() / 1e9
