@@ -1,0 +1,4 @@
+from evalplane.cli import main
+
+if __name__ == "__main__":
+    main()

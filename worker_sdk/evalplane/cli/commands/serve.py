@@ -1,0 +1,66 @@
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from evalplane import embedding
+from evalplane.cli import options
+from evalplane.cli.terminal import logs_as_notices, say
+from evalplane.data_dir import DEFAULT_ADDRESS, DataDir
+
+
+def command(
+    data_dir: Annotated[
+        Path, typer.Option(metavar="DIR", help="Holds the admin key and the SQLite database.")
+    ] = DataDir.path,
+    listen: Annotated[
+        str, typer.Option(metavar="HOST:PORT", help="Beyond loopback, needs TLS or --insecure.")
+    ] = DEFAULT_ADDRESS,
+    database: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="EVALPLANE_DATABASE", help="A postgresql:// URL."),
+    ] = None,
+    lease: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long a silent worker keeps its runs.")
+    ] = "30s",
+    tls_cert: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The certificate chain, as PEM.")
+    ] = None,
+    tls_key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its private key, as PEM.")
+    ] = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Allow plain text beyond loopback.")
+    ] = False,
+    new_admin_key: Annotated[
+        bool, typer.Option("--new-admin-key", help="Write a new admin key, as when it is lost.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a server until Ctrl-C or SIGTERM."""
+
+    def announce(listening: "embedding.Listening") -> None:
+        key_file = listening.admin_key_file and str(listening.admin_key_file)
+        if as_json:
+            where = {"address": listening.address, "database": listening.database}
+            say(json.dumps(where | {"admin_key_file": key_file}))
+            return
+        say(f"Listening on {listening.address}")
+        say(f"Database: {listening.database}")
+        if key_file:
+            say(f"Admin key: {key_file}")
+
+    lease_seconds = options.seconds(lease, "--lease")
+    settings = embedding.ServerSettings(
+        data_dir=data_dir,
+        listen=listen,
+        database_url=database,
+        lease_seconds=lease_seconds,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        insecure=insecure,
+        new_admin_key=new_admin_key,
+    )
+    with logs_as_notices("evalplane_server"):
+        embedding.serve(settings, announce)

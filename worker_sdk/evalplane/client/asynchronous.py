@@ -1,0 +1,117 @@
+"""The blocking client's methods, each run on a thread."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import Future
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from evalplane.client.blocking import Client
+from evalplane.client.transport import abandoned
+from evalplane.client.workers import on_own_endpoint
+from evalplane.connection import Endpoint
+from evalplane.worker import AsyncEvalWorker
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@contextlib.contextmanager
+def _threaded() -> Iterator[Callable[[Callable[[], T]], Coroutine[Any, Any, T]]]:
+    """Give a way to run steps on a thread. Leaving ends the streams that they wait on."""
+    left: Future[None] = Future()
+
+    def in_thread(step: Callable[[], T]) -> T:
+        abandoned.set(left)
+        return step()
+
+    try:
+        yield functools.partial(asyncio.to_thread, in_thread)
+    finally:
+        left.set_result(None)
+
+
+def _awaitable(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def wrapper(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        with _threaded() as run:
+            return await run(lambda: method(client._blocking, *args, **kwargs))
+
+    functools.update_wrapper(wrapper, method)
+    return wrapper
+
+
+def _iterable(
+    method: Callable[Concatenate[Client, P], Iterator[T]],
+) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
+    async def wrapper(
+        client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
+    ) -> AsyncIterator[T]:
+        elements = method(client._blocking, *args, **kwargs)
+        with _threaded() as run:
+            while (element := await run(lambda: next(elements, None))) is not None:
+                yield element
+
+    functools.update_wrapper(wrapper, method)
+    return wrapper
+
+
+class AsyncClient:
+    """`Client` for asyncio: await its calls, and read its lists with `async for`."""
+
+    def __init__(self, address: str | None = None, api_key: str | None = None) -> None:
+        self._blocking = Client(address, api_key)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self._blocking.endpoint
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    close = _awaitable(Client.close)
+
+    create_project = _awaitable(Client.create_project)
+    get_project = _awaitable(Client.get_project)
+    create_key = _awaitable(Client.create_key)
+    list_keys = _iterable(Client.list_keys)
+    revoke_key = _awaitable(Client.revoke_key)
+    list_audit_events = _iterable(Client.list_audit_events)
+
+    create_version = _awaitable(Client.create_version)
+    get_version = _awaitable(Client.get_version)
+    list_versions = _iterable(Client.list_versions)
+    set_live_version = _awaitable(Client.set_live_version)
+    list_subjects = _iterable(Client.list_subjects)
+
+    create_dataset = _awaitable(Client.create_dataset)
+    get_dataset = _awaitable(Client.get_dataset)
+    list_datasets = _iterable(Client.list_datasets)
+    archive_dataset = _awaitable(Client.archive_dataset)
+    add_items = _awaitable(Client.add_items)
+    import_items = _awaitable(Client.import_items)
+    import_dataset = _awaitable(Client.import_dataset)
+    list_items = _iterable(Client.list_items)
+    export_items = _iterable(Client.export_items)
+    archive_items = _awaitable(Client.archive_items)
+    require_items = _awaitable(Client.require_items)
+
+    create_experiment = _awaitable(Client.create_experiment)
+    get_experiment = _awaitable(Client.get_experiment)
+    list_experiments = _iterable(Client.list_experiments)
+    watch_experiment = _iterable(Client.watch_experiment)
+    wait_for_experiment = _awaitable(Client.wait_for_experiment)
+    cancel_experiment = _awaitable(Client.cancel_experiment)
+    resume_experiment = _awaitable(Client.resume_experiment)
+    get_report = _awaitable(Client.get_report)
+    list_runs = _iterable(Client.list_runs)
+    export_runs = _iterable(Client.export_runs)
+    list_regressions = _iterable(Client.list_regressions)
+
+    eval_worker = on_own_endpoint(AsyncEvalWorker)
+    list_workers = _iterable(Client.list_workers)

@@ -1,0 +1,21 @@
+from typing import Self
+
+from evalplane.client.datasets import DatasetCalls
+from evalplane.client.experiments import ExperimentCalls
+from evalplane.client.projects import ProjectCalls
+from evalplane.client.versions import VersionCalls
+from evalplane.client.workers import WorkerCalls
+
+
+class Client(ProjectCalls, VersionCalls, DatasetCalls, ExperimentCalls, WorkerCalls):
+    """A server's API, safe to share between threads. It connects on first use.
+
+    The server is the one in the arguments, else in EVALPLANE_ADDRESS and EVALPLANE_API_KEY, else
+    the one that `evalplane serve` runs in this directory. Failures raise EvalplaneError.
+    """
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

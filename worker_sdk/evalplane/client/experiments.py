@@ -1,0 +1,158 @@
+"""Experiments, their reports and their runs."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+
+from evalplane.client.datasets import split_named
+from evalplane.client.transport import RETRY_PAUSE_SECONDS, Transport, new_request_id
+from evalplane.client.words import value_for
+from evalplane.errors import Unavailable
+from evalplane.v1 import experiments_pb2 as pb
+from evalplane.v1.experiments_pb2_grpc import ExperimentServiceStub
+
+_NUMBERS_PER_REQUEST = 1_000
+
+_log = logging.getLogger("evalplane")
+
+
+class ExperimentCalls(Transport):
+    @property
+    def _experiments(self) -> ExperimentServiceStub:
+        return ExperimentServiceStub(self._channel)
+
+    def create_experiment(
+        self,
+        subject: str,
+        *,
+        dataset: str,
+        candidate: int | str,
+        baseline: int | str | None = None,
+        split: str = "dev",
+        trials: int = 1,
+        pool: str | None = None,
+        timeout: float | None = None,
+    ) -> pb.Experiment:
+        """Start an experiment. `timeout` is in seconds, for one attempt at one run."""
+        request = pb.CreateExperimentRequest(
+            subject=subject,
+            dataset=dataset,
+            candidate=str(candidate),
+            baseline="" if baseline is None else str(baseline),
+            split=split_named(split),
+            trials=trials,
+            pool=pool or "",
+            request_id=new_request_id(),
+        )
+        if timeout is not None:
+            request.timeout.FromTimedelta(timedelta(seconds=timeout))
+        return self._call(self._experiments.CreateExperiment, request).experiment
+
+    def get_experiment(self, experiment_id: int) -> pb.Experiment:
+        request = pb.GetExperimentRequest(id=experiment_id)
+        return self._call(self._experiments.GetExperiment, request).experiment
+
+    def list_experiments(self, *, subject: str | None = None) -> Iterator[pb.Experiment]:
+        """Newest first."""
+        request = pb.ListExperimentsRequest(subject=subject or "")
+        return self._list(self._experiments.ListExperiments, request, lambda page: page.experiments)
+
+    def watch_experiment(
+        self,
+        experiment_id: int,
+        *,
+        timeout: float | None = None,
+        on_note: Callable[[str], None] = _log.warning,
+    ) -> Iterator[pb.Experiment]:
+        """Yield the experiment now and whenever it changes, until it is no longer running.
+
+        The watch outlives a server's restart. That, and each of the experiment's warnings, is
+        told to `on_note` once. After `timeout` seconds it raises TimeoutError.
+        """
+        began = time.monotonic()
+        # A server that was never reached is an error, not an outage to sit out.
+        self.get_experiment(experiment_id)
+        request = pb.WatchExperimentRequest(id=experiment_id)
+        told: set[str] = set()
+        away = False
+        while True:
+            left = None if timeout is None else began + timeout - time.monotonic()
+            try:
+                for update in self._download(self._experiments.WatchExperiment, request, left):
+                    if away:
+                        on_note("the server is back")
+                        away = False
+                    for warning in update.experiment.warnings:
+                        if warning not in told:
+                            told.add(warning)
+                            on_note(warning)
+                    yield update.experiment
+                    if update.experiment.state != pb.EXPERIMENT_STATE_RUNNING:
+                        return
+            except Unavailable:
+                pass
+            time.sleep(RETRY_PAUSE_SECONDS)
+            if timeout is not None and time.monotonic() >= began + timeout:
+                raise TimeoutError(f"experiment {experiment_id} has not ended after {timeout:g} s")
+            if not away:
+                on_note(f"lost the server at {self.endpoint.address}; waiting for it to come back")
+                away = True
+
+    def wait_for_experiment(
+        self, experiment_id: int, *, timeout: float | None = None
+    ) -> pb.Experiment:
+        """Return the experiment once it is done, paused or cancelled, or raise TimeoutError."""
+        *_, last = self.watch_experiment(experiment_id, timeout=timeout)
+        return last
+
+    def cancel_experiment(self, experiment_id: int) -> pb.Experiment:
+        """Abort the runs in flight and start no more. Results so far are kept."""
+        request = pb.CancelExperimentRequest(id=experiment_id)
+        return self._call(self._experiments.CancelExperiment, request).experiment
+
+    def resume_experiment(self, experiment_id: int, *, pool: str | None = None) -> pb.Experiment:
+        """Run only what is missing or invalid, in `pool` if one is named."""
+        request = pb.ResumeExperimentRequest(id=experiment_id, pool=pool or "")
+        return self._call(self._experiments.ResumeExperiment, request).experiment
+
+    def get_report(self, experiment_id: int, *, unseal: bool = False) -> pb.GetReportResponse:
+        """The `experiment`, and its `report` over the runs that have finished."""
+        request = pb.GetReportRequest(id=experiment_id, unseal=unseal)
+        return self._call(self._experiments.GetReport, request, deadline=None)
+
+    def list_runs(
+        self,
+        experiment_id: int,
+        *,
+        status: str | None = None,
+        numbers: Iterable[int] | None = None,
+        unseal: bool = False,
+    ) -> Iterator[pb.Run]:
+        """Finished runs, by number: all of them, or those with this status or these numbers."""
+        for chosen in [[]] if numbers is None else _per_request(sorted(set(numbers))):
+            request = pb.ListRunsRequest(
+                id=experiment_id,
+                status=value_for(pb.RunStatus.DESCRIPTOR, status, "status"),
+                numbers=chosen,
+                unseal=unseal,
+            )
+            yield from self._list(self._experiments.ListRuns, request, lambda page: page.runs)
+
+    def export_runs(self, experiment_id: int, *, unseal: bool = False) -> Iterator[pb.Run]:
+        """Every finished run, by number, in one stream."""
+        request = pb.ExportRunsRequest(id=experiment_id, unseal=unseal)
+        for batch in self._download(self._experiments.ExportRuns, request):
+            yield from batch.runs
+
+    def list_regressions(
+        self, experiment_id: int, *, score: str | None = None, unseal: bool = False
+    ) -> Iterator[pb.Regression]:
+        """The items on which the candidate did worse than the baseline, worst first."""
+        request = pb.ListRegressionsRequest(id=experiment_id, score=score or "", unseal=unseal)
+        return self._list(self._experiments.ListRegressions, request, lambda page: page.regressions)
+
+
+def _per_request(numbers: list[int]) -> Iterator[list[int]]:
+    for start in range(0, len(numbers), _NUMBERS_PER_REQUEST):
+        yield numbers[start : start + _NUMBERS_PER_REQUEST]
