@@ -1,0 +1,42 @@
+"""The audit log: who did what to what, and when. It holds nothing sealed."""
+
+from sqlalchemy import insert, select
+
+from evalplane.free_text import storable
+from evalplane.v1 import projects_pb2 as pb
+from evalplane_server.access.callers import Caller
+from evalplane_server.access.tables import audit_events
+from evalplane_server.db import NOW, Transaction
+from evalplane_server.fields import timestamp
+from evalplane_server.paging import Page
+
+
+def record(tx: Transaction, caller: Caller, action: str, target: str, detail: str = "") -> None:
+    tx.execute(
+        insert(audit_events).values(
+            project_id=caller.project_id,
+            at=NOW,
+            actor=caller.actor,
+            action=action,
+            target=storable(target),
+            detail=storable(detail),
+        )
+    )
+
+
+def list_events(tx: Transaction, project_id: int, page: Page) -> pb.ListAuditEventsResponse:
+    query = select(audit_events).where(audit_events.c.project_id == project_id)
+    rows = tx.all(page.narrow(query, audit_events.c.id, newest_first=True))
+    rows, token = page.cut(rows, lambda row: row.id, lambda row: len(row.detail.encode()))
+    events = [
+        pb.AuditEvent(
+            id=row.id,
+            at=timestamp(row.at),
+            actor=row.actor,
+            action=row.action,
+            target=row.target,
+            detail=row.detail,
+        )
+        for row in rows
+    ]
+    return pb.ListAuditEventsResponse(events=events, next_page_token=token)

@@ -1,0 +1,48 @@
+from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Table, Text
+
+from evalplane_server.db import Id, Moment, metadata
+
+projects = Table(
+    "projects",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("created_at", Moment, nullable=False),
+)
+
+keys = Table(
+    "keys",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", ForeignKey(projects.c.id), nullable=False, index=True),
+    Column("name", Text, nullable=False),
+    Column("roles", Text, nullable=False),  # names, with spaces between
+    Column("prefix", Text, nullable=False),
+    Column("secret_hash", LargeBinary, nullable=False, unique=True),
+    Column("created_at", Moment, nullable=False),
+    Column("revoked_at", Moment),
+)
+
+audit_events = Table(
+    "audit_events",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", ForeignKey(projects.c.id), nullable=False),
+    Column("at", Moment, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("detail", Text, nullable=False),
+    Index(None, "project_id", "id"),
+)
+
+# The answers to requests that carried a request id.
+answers = Table(
+    "answers",
+    metadata,
+    Column("key_id", ForeignKey(keys.c.id), primary_key=True),
+    Column("request_id", Text, primary_key=True),
+    Column("request_hash", LargeBinary, nullable=False),
+    Column("answer", LargeBinary),
+    Column("created_at", Moment, nullable=False, index=True),
+)

@@ -1,0 +1,18 @@
+"""Transactions on SQLite or PostgreSQL, and the signals that follow their commits."""
+
+from evalplane_server.db.database import Database, open_database
+from evalplane_server.db.dialect import NOW, among
+from evalplane_server.db.schema import Id, Moment, metadata
+from evalplane_server.db.transaction import Row, Transaction
+
+__all__ = [
+    "NOW",
+    "Database",
+    "Id",
+    "Moment",
+    "Row",
+    "Transaction",
+    "among",
+    "metadata",
+    "open_database",
+]

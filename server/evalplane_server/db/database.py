@@ -1,0 +1,122 @@
+"""Runs query functions as transactions."""
+
+import asyncio
+import contextlib
+import secrets
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, exc, make_url
+
+from evalplane.errors import InvalidInput, Unavailable
+from evalplane_server.background import every
+from evalplane_server.db import dialect
+from evalplane_server.db.engines import Engine, PostgresEngine, SqliteEngine
+from evalplane_server.db.migrations import migrate
+from evalplane_server.db.signals import Signals
+from evalplane_server.db.transaction import Transaction
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_DEADLOCK = "40P01"
+_TRIES = 3
+
+
+class Database:
+    """A query function is synchronous, takes a Transaction first, and changes nothing outside it.
+
+    It may run on another thread, and again after a deadlock. Once begun, it runs to its end even
+    if its caller is cancelled. An unreachable or full database raises Unavailable.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.name = engine.name
+        self.signals = Signals()
+        self._engine = engine
+        self._replica = secrets.token_hex(4)
+        self._running: set[asyncio.Task[Any]] = set()
+
+    async def read(
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), writes=False)
+
+    async def write(
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Return once the transaction is durable."""
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), writes=True)
+
+    async def listen_to_replicas(self) -> None:
+        await self._engine.listen(self._hear)
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._engine.close()
+
+    def _hear(self, notice: str) -> None:
+        replica, _, topic = notice.partition(" ")
+        if replica != self._replica:
+            self.signals.publish([topic])
+
+    async def _shielded(self, query: Callable[[Transaction], T], writes: bool) -> T:
+        task = asyncio.create_task(self._transact(query, writes))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await asyncio.shield(task)
+
+    async def _transact(
+        self, query: Callable[[Transaction], T], writes: bool, tries: int = _TRIES
+    ) -> T:
+        def work(connection: Connection) -> tuple[T, set[str]]:
+            tx = Transaction(connection)
+            answer = query(tx)
+            if tx.topics:
+                dialect.notify_replicas(connection, [f"{self._replica} {t}" for t in tx.topics])
+            return answer, tx.topics
+
+        try:
+            answer, topics = await self._engine.run(work, writes)
+        except exc.DBAPIError as failure:
+            cause = failure.orig or failure
+            if getattr(cause, "sqlstate", None) == _DEADLOCK and tries > 1:
+                return await self._transact(query, writes, tries - 1)
+            if failure.connection_invalidated or self._engine.is_outage(cause):
+                raise self._unavailable(cause) from None
+            raise
+        except (OSError, exc.TimeoutError) as failure:
+            raise self._unavailable(failure) from None
+        self.signals.publish(topics)
+        return answer
+
+    def _unavailable(self, cause: BaseException) -> Unavailable:
+        # Later lines of a database's message can quote a row.
+        reason = str(cause).partition("\n")[0] or type(cause).__name__
+        return Unavailable(f"the database is unavailable: {reason}")
+
+
+@contextlib.asynccontextmanager
+async def open_database(url: str | None, sqlite_file: Path) -> AsyncIterator[Database]:
+    """Open PostgreSQL at `url`, or else the SQLite file, with its schema up to date."""
+    db = Database(_postgres(url) if url else SqliteEngine(sqlite_file))
+    listening = asyncio.create_task(every(1, db.listen_to_replicas))
+    try:
+        await db.write(migrate)
+        yield db
+    finally:
+        listening.cancel()
+        await asyncio.wait([listening])
+        await db.close()
+
+
+def _postgres(url: str) -> PostgresEngine:
+    with contextlib.suppress(exc.ArgumentError, ValueError):
+        parsed = make_url(url)
+        if parsed.get_backend_name() in ("postgresql", "postgres"):
+            return PostgresEngine(parsed)
+    raise InvalidInput(
+        "the database must be a URL such as postgresql://USER@HOST:5432/NAME; "
+        "leave it out for SQLite in the data directory"
+    )

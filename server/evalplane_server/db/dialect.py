@@ -1,0 +1,119 @@
+"""The SQL that differs between SQLite and PostgreSQL."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import (
+    ARRAY,
+    BigInteger,
+    Boolean,
+    ColumnElement,
+    Connection,
+    Dialect,
+    Double,
+    Table,
+    Text,
+    TypeDecorator,
+    bindparam,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine
+
+SIGNAL_CHANNEL = "evalplane"
+_SCHEMA_LOCK = 0x6576616C
+
+
+class _Now(FunctionElement[float]):
+    type = Double()
+    inherit_cache = True
+
+
+@compiles(_Now, "postgresql")
+def _now_on_postgres(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+@compiles(_Now, "sqlite")
+def _now_on_sqlite(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+NOW = _Now()
+
+
+class _Numbers(TypeDecorator[Sequence[int]]):
+    impl = Text
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return dialect.type_descriptor(Text() if dialect.name == "sqlite" else ARRAY(BigInteger))
+
+    def process_bind_param(self, value: Sequence[int] | None, dialect: Dialect) -> Any:
+        return json.dumps(value) if dialect.name == "sqlite" else value
+
+
+class _Among(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True  # or SQLite gets `… = 1`, which no index serves
+
+
+@compiles(_Among)
+def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, numbers = (compiler.process(clause, **options) for clause in element.clauses)
+    if compiler.dialect.name == "sqlite":
+        return f"{column} IN (SELECT value FROM json_each({numbers}))"
+    return f"{column} = ANY({numbers})"
+
+
+def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """`column` is in a list of integers, bound as one parameter however long it is."""
+    return _Among(column, bindparam(parameter, type_=_Numbers()))
+
+
+def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+    """Insert whole rows, each in the table's column order, with one statement."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql(_insert_each(table), list(rows))
+    else:
+        connection.exec_driver_sql(_insert_arrays(table), tuple(zip(*rows, strict=True)))
+
+
+@functools.cache
+def _insert_each(table: Table) -> str:
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    return f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(table.columns))})"
+
+
+@functools.cache
+def _insert_arrays(table: Table) -> str:
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    arrays = ", ".join(
+        f"unnest(${number}::{column.type.compile(dialect)}[])"
+        for number, column in enumerate(table.columns, 1)
+    )
+    return f"INSERT INTO {table.name} ({names}) SELECT {arrays}"
+
+
+def notify_replicas(connection: Connection, topics: Sequence[str]) -> None:
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(
+            f"SELECT pg_notify('{SIGNAL_CHANNEL}', unnest($1::text[]))", (tuple(topics),)
+        )
+
+
+def lock_schema(connection: Connection) -> None:
+    """Make replicas that start together migrate one after the other."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})")

@@ -1,0 +1,134 @@
+"""How a transaction gets a connection, and where it runs, on each database."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import sqlalchemy
+from sqlalchemy import URL, Connection, event
+
+from evalplane_server.db.dialect import SIGNAL_CHANNEL
+
+T = TypeVar("T")
+
+
+class Engine(Protocol):
+    name: str
+    """Fit to print: it holds no password."""
+
+    async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
+        """Run `work` in one transaction. One that does not write sees a single snapshot."""
+
+    async def listen(self, hear: Callable[[str], None]) -> None:
+        """Pass on what replicas announce, until the connection to them breaks."""
+
+    def is_outage(self, error: BaseException) -> bool: ...
+
+    async def close(self) -> None: ...
+
+
+class SqliteEngine:
+    """A whole transaction runs on a thread, so it costs one hop however many statements it has."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._writer = _SqliteThreads(path, threads=1, begin="BEGIN IMMEDIATE")
+        self._readers = _SqliteThreads(path, threads=4, begin="BEGIN")
+
+    async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
+        return await (self._writer if writes else self._readers).run(work)
+
+    async def listen(self, hear: Callable[[str], None]) -> None:
+        await asyncio.Event().wait()
+
+    def is_outage(self, error: BaseException) -> bool:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+        return code not in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CONSTRAINT)
+
+    async def close(self) -> None:
+        self._readers.close()
+        self._writer.close()
+
+
+class _SqliteThreads:
+    def __init__(self, path: Path, threads: int, begin: str) -> None:
+        self._executor = ThreadPoolExecutor(threads, thread_name_prefix="evalplane-sqlite")
+        self._engine = sqlalchemy.create_engine(
+            URL.create("sqlite", database=str(path)),
+            connect_args={"isolation_level": None, "timeout": 30},
+            pool_size=threads,
+            hide_parameters=True,
+        )
+        self._begin = begin
+        event.listen(self._engine, "connect", self._prepare)
+
+    @staticmethod
+    def _prepare(connection: sqlite3.Connection, _: object) -> None:
+        for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    def _transact(self, work: Callable[[Connection], T]) -> T:
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql(self._begin)
+            return work(connection)
+
+    async def run(self, work: Callable[[Connection], T]) -> T:
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._executor, self._transact, work)
+
+    def close(self) -> None:
+        self._executor.shutdown()
+        self._engine.dispose()
+
+
+class PostgresEngine:
+    def __init__(self, url: URL) -> None:
+        # Imported here, so that a command on SQLite starts sooner.
+        import asyncpg
+        from sqlalchemy.ext.asyncio import create_async_engine
+
+        self._asyncpg = asyncpg
+        url = url.set(drivername="postgresql")
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        self._dsn = url.render_as_string(hide_password=False)
+        self._writes = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=self._connect,
+            pool_size=10,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+        self._reads = self._writes.execution_options(isolation_level="REPEATABLE READ")
+
+    async def _connect(self) -> Any:
+        # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
+        try:
+            return await self._asyncpg.connect(self._dsn, timeout=10)
+        except (self._asyncpg.PostgresError, self._asyncpg.InterfaceError, ValueError) as refusal:
+            raise ConnectionError(refusal) from None
+
+    async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
+        async with (self._writes if writes else self._reads).begin() as connection:
+            return await connection.run_sync(work)
+
+    async def listen(self, hear: Callable[[str], None]) -> None:
+        with contextlib.suppress(OSError, self._asyncpg.PostgresError):
+            connection = await self._connect()
+            try:
+                broken = asyncio.Event()
+                connection.add_termination_listener(lambda _: broken.set())
+                await connection.add_listener(SIGNAL_CHANNEL, lambda *notice: hear(notice[-1]))
+                await broken.wait()
+            finally:
+                connection.terminate()
+
+    def is_outage(self, error: BaseException) -> bool:
+        # The classes for a lost connection, exhausted resources and a shutdown.
+        return str(getattr(error, "sqlstate", "")).startswith(("08", "53", "57"))
+
+    async def close(self) -> None:
+        await self._writes.dispose()

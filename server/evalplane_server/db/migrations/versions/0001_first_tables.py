@@ -1,0 +1,321 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def upgrade() -> None:
+    op.create_table(
+        "demand",
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("subject_id", "pool", name=op.f("demand_pk")),
+    )
+    op.create_table(
+        "expiry_clock",
+        sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
+        sa.Column("checked_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("expiry_clock_pk")),
+    )
+    op.create_table(
+        "failed_attempts",
+        sa.Column("experiment_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("kind", sa.SmallInteger(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost_usd", sa.Double(), nullable=True),
+        sa.Column("message", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint(
+            "experiment_id", "number", "attempt", name=op.f("failed_attempts_pk")
+        ),
+    )
+    op.create_table(
+        "input_splits",
+        sa.Column("input_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("split", sa.SmallInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("input_hash", "subject_id", name=op.f("input_splits_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "items",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("dataset_id", sa.BigInteger(), nullable=False),
+        sa.Column("added_in", sa.BigInteger(), nullable=False),
+        sa.Column("retired_in", sa.BigInteger(), nullable=True),
+        sa.Column("split", sa.SmallInteger(), nullable=False),
+        sa.Column("required", sa.Boolean(), nullable=False),
+        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        sa.Column("input_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("content_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("draw", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("input_json", sa.Text(), nullable=False),
+        sa.Column("expected_json", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("items_pk")),
+    )
+    op.create_index(op.f("items_dataset_id_id_index"), "items", ["dataset_id", "id"], unique=False)
+    op.create_index(
+        op.f("items_identity_dataset_id_index"), "items", ["identity", "dataset_id"], unique=False
+    )
+    op.create_table(
+        "open_runs",
+        sa.Column("experiment_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("stream_id", sa.BigInteger(), nullable=True),
+        sa.Column("worker", sa.Text(), nullable=True),
+        sa.Column("claimed_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("failures", sa.SmallInteger(), nullable=False),
+        sa.Column("losses", sa.SmallInteger(), nullable=False),
+        sa.Column("agent_failed", sa.Boolean(), nullable=False),
+        sa.Column("rate_limited_since", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("experiment_id", "number", name=op.f("open_runs_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(
+        op.f("open_runs_experiment_id_due_at_index"),
+        "open_runs",
+        ["experiment_id", "due_at"],
+        unique=False,
+        postgresql_where=sa.text("due_at IS NOT NULL"),
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+    )
+    op.create_index(op.f("open_runs_stream_id_index"), "open_runs", ["stream_id"], unique=False)
+    op.create_table(
+        "planned_items",
+        sa.Column("experiment_id", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("item_id", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("experiment_id", "position", name=op.f("planned_items_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "projects",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("projects_pk")),
+        sa.UniqueConstraint("name", name=op.f("projects_name_unique")),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("experiment_id", sa.BigInteger(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("status", sa.SmallInteger(), nullable=False),
+        sa.Column("agent_failed", sa.Boolean(), nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("code_revision", sa.Text(), nullable=False),
+        sa.Column("finished_at", sa.Double(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost_usd", sa.Double(), nullable=True),
+        sa.Column("seconds", sa.Double(), nullable=True),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("scores_json", sa.Text(), nullable=False),
+        sa.Column("comments_json", sa.Text(), nullable=True),
+        sa.Column("output_json", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("experiment_id", "number", name=op.f("runs_pk")),
+    )
+    op.create_table(
+        "uploaded_items",
+        sa.Column("upload_id", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("line", sa.BigInteger(), nullable=False),
+        sa.Column("named_split", sa.SmallInteger(), nullable=False),
+        sa.Column("split", sa.SmallInteger(), nullable=False),
+        sa.Column("required", sa.Boolean(), nullable=False),
+        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        sa.Column("input_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("content_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("draw", sa.BigInteger(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("tags", sa.Text(), nullable=False),
+        sa.Column("input_json", sa.Text(), nullable=False),
+        sa.Column("expected_json", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("upload_id", "position", name=op.f("uploaded_items_pk")),
+    )
+    op.create_table(
+        "uploads",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("uploads_pk")),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "audit_events",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("target", sa.Text(), nullable=False),
+        sa.Column("detail", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("audit_events_project_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("audit_events_pk")),
+    )
+    op.create_index(
+        op.f("audit_events_project_id_id_index"), "audit_events", ["project_id", "id"], unique=False
+    )
+    op.create_table(
+        "keys",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("roles", sa.Text(), nullable=False),
+        sa.Column("prefix", sa.Text(), nullable=False),
+        sa.Column("secret_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("revoked_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("keys_project_id_fk")),
+        sa.PrimaryKeyConstraint("id", name=op.f("keys_pk")),
+        sa.UniqueConstraint("secret_hash", name=op.f("keys_secret_hash_unique")),
+    )
+    op.create_index(op.f("keys_project_id_index"), "keys", ["project_id"], unique=False)
+    op.create_table(
+        "streams",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("subjects", sa.Text(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("code_revision", sa.Text(), nullable=False),
+        sa.Column("lease", sa.Double(), nullable=False),
+        sa.Column("connected_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("streams_project_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("streams_pk")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("streams_project_id_worker_index"), "streams", ["project_id", "worker"], unique=False
+    )
+    op.create_table(
+        "subjects",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("versions", sa.Integer(), nullable=False),
+        sa.Column("live_version", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("subjects_project_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("subjects_pk")),
+        sa.UniqueConstraint("project_id", "name", name=op.f("subjects_project_id_name_unique")),
+    )
+    op.create_table(
+        "answers",
+        sa.Column("key_id", _ID, nullable=False),
+        sa.Column("request_id", sa.Text(), nullable=False),
+        sa.Column("request_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("answer", sa.LargeBinary(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name=op.f("answers_key_id_fk")),
+        sa.PrimaryKeyConstraint("key_id", "request_id", name=op.f("answers_pk")),
+    )
+    op.create_index(op.f("answers_created_at_index"), "answers", ["created_at"], unique=False)
+    op.create_table(
+        "datasets",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("subject_id", _ID, nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("holdout_fraction", sa.Double(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("dev_items", sa.BigInteger(), nullable=False),
+        sa.Column("holdout_items", sa.BigInteger(), nullable=False),
+        sa.Column("archived", sa.Boolean(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("datasets_project_id_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("datasets_subject_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("datasets_pk")),
+        sa.UniqueConstraint("project_id", "name", name=op.f("datasets_project_id_name_unique")),
+    )
+    op.create_index(op.f("datasets_subject_id_index"), "datasets", ["subject_id"], unique=False)
+    op.create_table(
+        "versions",
+        sa.Column("subject_id", _ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("note", sa.Text(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("content_json", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("versions_subject_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("subject_id", "number", name=op.f("versions_pk")),
+    )
+    op.create_table(
+        "experiments",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("subject_id", _ID, nullable=False),
+        sa.Column("dataset_id", _ID, nullable=False),
+        sa.Column("split", sa.SmallInteger(), nullable=False),
+        sa.Column("candidate", sa.Integer(), nullable=False),
+        sa.Column("baseline", sa.Integer(), nullable=True),
+        sa.Column("trials", sa.Integer(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("timeout", sa.Double(), nullable=False),
+        sa.Column("seed", sa.BigInteger(), nullable=False),
+        sa.Column("item_count", sa.BigInteger(), nullable=False),
+        sa.Column("largest_item", sa.Integer(), nullable=False),
+        sa.Column("state", sa.SmallInteger(), nullable=False),
+        sa.Column("state_reason", sa.Text(), nullable=False),
+        sa.Column("cursor", sa.BigInteger(), nullable=False),
+        sa.Column("run_limit", sa.BigInteger(), nullable=False),
+        sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name=op.f("experiments_dataset_id_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("experiments_project_id_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("experiments_subject_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("experiments_pk")),
+    )
+    op.create_index(
+        op.f("experiments_project_id_id_index"), "experiments", ["project_id", "id"], unique=False
+    )
+    op.create_index(op.f("experiments_state_index"), "experiments", ["state"], unique=False)
+    op.create_index(
+        op.f("experiments_subject_id_id_index"), "experiments", ["subject_id", "id"], unique=False
+    )
+    op.create_table(
+        "reports",
+        sa.Column("experiment_id", _ID, nullable=False),
+        sa.Column("unsealed", sa.Boolean(), nullable=False),
+        sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("report", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["experiment_id"], ["experiments.id"], name=op.f("reports_experiment_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("experiment_id", "unsealed", "resumes", name=op.f("reports_pk")),
+    )

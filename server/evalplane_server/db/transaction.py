@@ -1,0 +1,56 @@
+"""What a query function is handed."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import sqlalchemy
+from sqlalchemy import Connection, CursorResult, Executable, Table, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from evalplane_server.db import dialect
+
+Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
+
+_SELECT_NOW = select(dialect.NOW)
+
+
+class Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.topics: set[str] = set()
+
+    def execute(self, statement: Executable, /, **parameters: Any) -> CursorResult[Any]:
+        return self.connection.execute(statement, parameters)
+
+    def all(self, statement: Executable, /, **parameters: Any) -> Sequence[Row]:
+        return self.execute(statement, **parameters).all()
+
+    def first(self, statement: Executable, /, **parameters: Any) -> Row | None:
+        return self.execute(statement, **parameters).first()
+
+    def one(self, statement: Executable, /, **parameters: Any) -> Row:
+        return self.execute(statement, **parameters).one()
+
+    def scalar(self, statement: Executable, /, **parameters: Any) -> Any:
+        return self.execute(statement, **parameters).scalar()
+
+    def scalars(self, statement: Executable, /, **parameters: Any) -> Sequence[Any]:
+        return self.execute(statement, **parameters).scalars().all()
+
+    def mapping(self, statement: Executable, /, **parameters: Any) -> dict[Any, Any]:
+        """The first column's values to the second's."""
+        return {row[0]: row[1] for row in self.all(statement, **parameters)}
+
+    def now(self) -> float:
+        return float(self.scalar(_SELECT_NOW))
+
+    def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+        return dialect.insert(self.connection, table)
+
+    def insert_rows(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
+        if rows:
+            dialect.insert_rows(self.connection, table, rows)
+
+    def announce(self, topic: str) -> None:
+        """Wake the topic's subscribers, on every replica, once this transaction commits."""
+        self.topics.add(topic)

@@ -1,0 +1,1 @@
+"""Experiments: their plans, their runs and their reports."""

@@ -1,0 +1,105 @@
+"""Finding, listing and watching experiments."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from evalplane.errors import NotFound
+from evalplane.v1 import experiments_pb2 as pb
+from evalplane_server import subjects
+from evalplane_server.background import wait_for
+from evalplane_server.datasets.tables import datasets
+from evalplane_server.db import Database, Row, Transaction
+from evalplane_server.experiments import demand, topics
+from evalplane_server.experiments.plan import Layout
+from evalplane_server.experiments.tables import experiments, open_runs
+from evalplane_server.fields import DEFAULT_POOL, timestamp
+from evalplane_server.paging import Page
+
+PROGRESS_SECONDS = 0.25
+
+_OPEN = select(func.count()).where(open_runs.c.experiment_id == experiments.c.id).scalar_subquery()
+_DESCRIBED = (
+    select(
+        experiments,
+        subjects.subjects.c.name.label("subject"),
+        datasets.c.name.label("dataset"),
+        (experiments.c.cursor - _OPEN).label("finished_runs"),
+        demand.IS_SERVED.label("is_served"),
+    )
+    .join(subjects.subjects, subjects.subjects.c.id == experiments.c.subject_id)
+    .join(datasets, datasets.c.id == experiments.c.dataset_id)
+)
+
+
+def find(tx: Transaction, project_id: int, experiment_id: int) -> Row:
+    this = (experiments.c.project_id == project_id) & (experiments.c.id == experiment_id)
+    if row := tx.first(_DESCRIBED.where(this)):
+        return row
+    raise NotFound(f"there is no experiment {experiment_id}; see `evalplane experiment list`")
+
+
+def get(tx: Transaction, project_id: int, experiment_id: int) -> pb.Experiment:
+    return message(find(tx, project_id, experiment_id))
+
+
+def list_experiments(
+    tx: Transaction, project_id: int, request: pb.ListExperimentsRequest
+) -> pb.ListExperimentsResponse:
+    query = _DESCRIBED.where(experiments.c.project_id == project_id)
+    if request.subject:
+        subject = subjects.find(tx, project_id, request.subject)
+        query = query.where(experiments.c.subject_id == subject.id)
+    page = Page.of(request)
+    rows = tx.all(page.narrow(query, experiments.c.id, newest_first=True))
+    rows, token = page.cut(rows, lambda row: row.id)
+    return pb.ListExperimentsResponse(experiments=map(message, rows), next_page_token=token)
+
+
+async def watch(db: Database, project_id: int, experiment_id: int) -> AsyncGenerator[pb.Experiment]:
+    changed, last = asyncio.Event(), None
+    with db.signals.subscribed(topics.state_of(experiment_id), changed.set):
+        while True:
+            changed.clear()
+            experiment = await db.read(get, project_id, experiment_id)
+            if experiment != last:
+                yield experiment
+            if experiment.state != pb.EXPERIMENT_STATE_RUNNING:
+                return
+            last = experiment
+            await wait_for(changed, PROGRESS_SECONDS)
+
+
+def has_ended(experiment: Row) -> bool:
+    return experiment.ended_at is not None
+
+
+def message(row: Row) -> pb.Experiment:
+    experiment = pb.Experiment(
+        id=row.id,
+        subject=row.subject,
+        dataset=row.dataset,
+        split=row.split,
+        candidate=row.candidate,
+        baseline=row.baseline,
+        trials=row.trials,
+        pool=row.pool,
+        state=row.state,
+        state_reason=row.state_reason,
+        items=row.item_count,
+        planned_runs=row.item_count * Layout.of(row).runs_per_item,
+        finished_runs=row.finished_runs,
+        created_by=row.created_by,
+        created_at=timestamp(row.created_at),
+        ended_at=timestamp(row.ended_at),
+    )
+    experiment.timeout.FromTimedelta(timedelta(seconds=row.timeout))
+    if row.state == pb.EXPERIMENT_STATE_RUNNING and not row.is_served:
+        pool = "" if row.pool == DEFAULT_POOL else f" --pool {row.pool}"
+        experiment.warnings.append(
+            f"no worker has asked for {row.subject} in the last two minutes; start one with "
+            f"`evalplane worker MODULE:FUNCTION --subject {row.subject}{pool}`"
+        )
+    return experiment

@@ -1,0 +1,214 @@
+"""Starting, pausing, ending and resuming an experiment."""
+
+import secrets
+from dataclasses import dataclass
+
+from sqlalchemy import (
+    bindparam,
+    delete,
+    exists,
+    false,
+    func,
+    insert,
+    literal,
+    null,
+    select,
+    update,
+)
+
+from evalplane.errors import InvalidInput, WrongState
+from evalplane.v1 import experiments_pb2 as pb
+from evalplane.v1.datasets_pb2 import SPLIT_DEV, SPLIT_HOLDOUT
+from evalplane_server import subjects
+from evalplane_server.access import Caller, Role, audit, retries
+from evalplane_server.access.seal import check_split
+from evalplane_server.datasets import catalog as datasets
+from evalplane_server.datasets.tables import items
+from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.experiments import catalog, plan, topics
+from evalplane_server.experiments.tables import experiments, open_runs, runs
+from evalplane_server.fields import DEFAULT_POOL, check_name
+from evalplane_server.versions import catalog as versions
+
+DEFAULT_TIMEOUT_SECONDS = 600
+LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
+MOST_TRIALS = 100
+
+_LOCK = (
+    select(experiments, NOW.label("now"))
+    .where(experiments.c.id == bindparam("experiment"))
+    .with_for_update(key_share=True)
+)
+
+
+@dataclass(frozen=True)
+class Design:
+    """What an experiment compares, on what, and how."""
+
+    dataset: Row
+    split: int
+    candidate: int
+    baseline: int | None
+    trials: int
+    pool: str
+    timeout: float
+
+
+def lock(tx: Transaction, experiment_id: int) -> Row | None:
+    """The experiment's row, with the time as `now`. Lock several in the order of their ids."""
+    return tx.first(_LOCK, experiment=experiment_id)
+
+
+def create(
+    tx: Transaction, caller: Caller, request: pb.CreateExperimentRequest
+) -> pb.CreateExperimentResponse:
+    def first_time() -> pb.CreateExperimentResponse:
+        design = _design(tx, caller.project_id, request)
+        experiment = start(tx, caller.actor, design)
+        _check_steering(tx, caller, experiment, "start")
+        return pb.CreateExperimentResponse(
+            experiment=catalog.get(tx, caller.project_id, experiment.id)
+        )
+
+    return retries.once(tx, caller, request, pb.CreateExperimentResponse, first_time)
+
+
+def start(tx: Transaction, actor: str, design: Design) -> Row:
+    """The design's dataset must be locked."""
+    dataset = design.dataset
+    item_count = dataset.dev_items if design.split == SPLIT_DEV else dataset.holdout_items
+    if not item_count:
+        raise WrongState(
+            f'the dataset "{dataset.name}" has {dataset.dev_items:,} dev and '
+            f"{dataset.holdout_items:,} holdout items; choose a split that has some"
+        )
+    layout = plan.Layout(1 if design.baseline is None else 2, design.trials)
+    largest = select(func.max(items.c.size)).where(
+        items.c.dataset_id == dataset.id, items.c.split == design.split
+    )
+    statement = insert(experiments).values(
+        project_id=dataset.project_id,
+        subject_id=dataset.subject_id,
+        dataset_id=dataset.id,
+        split=design.split,
+        candidate=design.candidate,
+        baseline=design.baseline,
+        trials=design.trials,
+        pool=design.pool,
+        timeout=design.timeout,
+        seed=secrets.randbits(62),
+        item_count=item_count,
+        largest_item=largest.scalar_subquery(),
+        state=pb.EXPERIMENT_STATE_RUNNING,
+        state_reason="",
+        cursor=0,
+        run_limit=item_count * layout.runs_per_item,
+        resumes=0,
+        created_by=actor,
+        created_at=NOW,
+    )
+    experiment = tx.one(statement.returning(experiments))
+    plan.store(tx, experiment)
+    tx.announce(topics.WORK)
+    return experiment
+
+
+def finish_if_complete(tx: Transaction, experiment: Row) -> None:
+    """For a locked experiment whose cursor is at its limit."""
+    if not tx.scalar(select(exists().where(open_runs.c.experiment_id == experiment.id))):
+        _set_state(tx, experiment, pb.EXPERIMENT_STATE_DONE, ended_at=NOW)
+
+
+def pause(tx: Transaction, experiment_id: int, errors: int, last_error: str) -> None:
+    experiment = lock(tx, experiment_id)
+    if experiment is None or experiment.state != pb.EXPERIMENT_STATE_RUNNING:
+        return
+    reason = f"{errors} runs in a row met an infrastructure error"
+    if experiment.split == SPLIT_DEV:
+        reason += f", the last: {last_error.strip().partition(chr(10))[0][:300]}"
+    _set_state(tx, experiment, pb.EXPERIMENT_STATE_PAUSED, reason)
+
+
+def cancel(tx: Transaction, caller: Caller, experiment_id: int) -> pb.Experiment:
+    experiment = _lock_to_steer(tx, caller, experiment_id, "cancel")
+    if not catalog.has_ended(experiment):
+        end_early(tx, experiment, pb.EXPERIMENT_STATE_CANCELLED, f"cancelled by {caller.actor}")
+    return catalog.get(tx, caller.project_id, experiment_id)
+
+
+def end_early(tx: Transaction, experiment: Row, state: int, reason: str) -> None:
+    """End a locked experiment. Its runs in flight lose their claims, and wait for a resume."""
+    claimed = (open_runs.c.experiment_id == experiment.id) & open_runs.c.worker.is_not(None)
+    for stream_id in tx.scalars(select(open_runs.c.stream_id).where(claimed).distinct()):
+        tx.announce(topics.claims_of(stream_id))
+    tx.execute(update(open_runs).where(claimed).values(worker=None, stream_id=None, due_at=NOW))
+    _set_state(tx, experiment, state, reason, ended_at=NOW)
+
+
+def resume(tx: Transaction, caller: Caller, request: pb.ResumeExperimentRequest) -> pb.Experiment:
+    experiment = _lock_to_steer(tx, caller, request.id, "resume")
+    reopen(tx, experiment, check_name(request.pool or experiment.pool, "pool"))
+    return catalog.get(tx, caller.project_id, request.id)
+
+
+def reopen(tx: Transaction, experiment: Row, pool: str) -> None:
+    """Set a locked experiment going, if any run is missing. Invalid runs get fresh budgets."""
+    invalid = (runs.c.experiment_id == experiment.id) & (runs.c.status == pb.RUN_STATUS_INVALID)
+    waiting = select(
+        *(runs.c.experiment_id, runs.c.number, runs.c.attempt, null(), null()),
+        *(runs.c.finished_at, NOW, literal(0), literal(0), false(), null()),
+    ).where(invalid)
+    tx.execute(insert(open_runs).from_select(list(open_runs.c), waiting))
+    reopened = tx.execute(delete(runs).where(invalid)).rowcount
+    if reopened or experiment.state != pb.EXPERIMENT_STATE_DONE:
+        running = pb.EXPERIMENT_STATE_RUNNING
+        _set_state(
+            tx, experiment, running, ended_at=None, pool=pool, resumes=experiment.resumes + 1
+        )
+        tx.announce(topics.WORK)
+
+
+def _design(tx: Transaction, project_id: int, request: pb.CreateExperimentRequest) -> Design:
+    subject = subjects.find(tx, project_id, request.subject)
+    dataset = datasets.lock(tx, project_id, request.dataset)
+    datasets.check_usable(dataset, subject.name)
+    if not request.candidate:
+        raise InvalidInput("the experiment has no candidate; name a version, such as 2")
+    if not 0 <= request.trials <= MOST_TRIALS:
+        raise InvalidInput(f"trials is {request.trials}; it must be from 1 to {MOST_TRIALS}")
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+    if request.HasField("timeout"):
+        timeout = request.timeout.seconds + request.timeout.nanos / 1e9
+    if not 0 < timeout <= LONGEST_TIMEOUT_SECONDS:
+        raise InvalidInput(f"the timeout is {timeout:g} s; it must be above 0 and at most 7 days")
+    return Design(
+        dataset=dataset,
+        split=check_split(request.split) or SPLIT_DEV,
+        candidate=versions.number_of(subject, request.candidate),
+        baseline=versions.number_of(subject, request.baseline) if request.baseline else None,
+        trials=request.trials or 1,
+        pool=check_name(request.pool or DEFAULT_POOL, "pool"),
+        timeout=timeout,
+    )
+
+
+def _lock_to_steer(tx: Transaction, caller: Caller, experiment_id: int, verb: str) -> Row:
+    experiment = lock(tx, catalog.find(tx, caller.project_id, experiment_id).id)
+    assert experiment is not None
+    _check_steering(tx, caller, experiment, verb)
+    return experiment
+
+
+def _check_steering(tx: Transaction, caller: Caller, experiment: Row, verb: str) -> None:
+    """Reports taken a few runs apart would give single items away, so this is audited."""
+    if experiment.split == SPLIT_HOLDOUT:
+        caller.require(Role.ADMIN, to=f"{verb} an experiment on a holdout")
+        audit.record(tx, caller, f"holdout.{verb}", f"experiment {experiment.id}")
+
+
+def _set_state(
+    tx: Transaction, experiment: Row, state: int, reason: str = "", **values: object
+) -> None:
+    this = update(experiments).where(experiments.c.id == experiment.id)
+    tx.execute(this.values(state=state, state_reason=reason, **values))
+    tx.announce(topics.state_of(experiment.id))

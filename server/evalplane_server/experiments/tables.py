@@ -1,0 +1,169 @@
+"""A run that waits for its first claim has no row: it is a number at or past the cursor.
+
+Below the cursor, each run is in `open_runs` or in `runs`, never both. Whoever changes an
+experiment's rows in either holds the lock on the experiment's own row.
+"""
+
+from typing import NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    SmallInteger,
+    Table,
+    Text,
+    text,
+)
+
+from evalplane_server.access.tables import projects
+from evalplane_server.datasets.tables import datasets
+from evalplane_server.db import Id, Moment, metadata
+from evalplane_server.subjects import subjects
+
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", ForeignKey(projects.c.id), nullable=False),
+    Column("subject_id", ForeignKey(subjects.c.id), nullable=False),
+    Column("dataset_id", ForeignKey(datasets.c.id), nullable=False),
+    Column("split", SmallInteger, nullable=False),
+    Column("candidate", Integer, nullable=False),
+    Column("baseline", Integer),
+    Column("trials", Integer, nullable=False),
+    Column("pool", Text, nullable=False),
+    Column("timeout", Double, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("item_count", BigInteger, nullable=False),
+    Column("largest_item", Integer, nullable=False),
+    Column("state", SmallInteger, nullable=False, index=True),
+    Column("state_reason", Text, nullable=False),
+    Column("cursor", BigInteger, nullable=False),  # the next run to hand out
+    Column("run_limit", BigInteger, nullable=False),  # where the cursor stops
+    Column("resumes", Integer, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("ended_at", Moment),
+    Index(None, "project_id", "id"),
+    Index(None, "subject_id", "id"),
+)
+
+# The experiment's snapshot of its dataset, shuffled.
+planned_items = Table(
+    "planned_items",
+    metadata,
+    Column("experiment_id", BigInteger, primary_key=True),
+    Column("position", BigInteger, primary_key=True),
+    Column("item_id", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+
+class OpenRun(NamedTuple):
+    """A run that is claimed, or waits for another claim.
+
+    | worker | due_at | The run is                                                          |
+    | set    | None   | held                                                                |
+    | set    | set    | lapsed: free to hand on, yet its worker's result is still welcome   |
+    | None   | set    | waiting                                                             |
+    """
+
+    experiment_id: int
+    number: int
+    attempt: int
+    stream_id: int | None
+    worker: str | None
+    claimed_at: float
+    due_at: float | None = None
+    failures: int = 0
+    losses: int = 0
+    agent_failed: bool = False
+    rate_limited_since: float | None = None
+
+
+_IS_DUE_SOMETIME = text("due_at IS NOT NULL")
+
+open_runs = Table(
+    "open_runs",
+    metadata,
+    Column("experiment_id", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("attempt", Integer, nullable=False),
+    Column("stream_id", BigInteger, index=True),
+    Column("worker", Text),
+    Column("claimed_at", Moment, nullable=False),
+    Column("due_at", Moment),
+    Column("failures", SmallInteger, nullable=False),
+    Column("losses", SmallInteger, nullable=False),
+    Column("agent_failed", Boolean, nullable=False),
+    Column("rate_limited_since", Moment),
+    Index(
+        None,
+        "experiment_id",
+        "due_at",
+        postgresql_where=_IS_DUE_SOMETIME,
+        sqlite_where=_IS_DUE_SOMETIME,
+    ),
+    sqlite_with_rowid=False,
+)
+
+# Results. A row is never updated; an invalid one is deleted when its run is tried again.
+runs = Table(
+    "runs",
+    metadata,
+    Column("experiment_id", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("attempt", Integer, nullable=False),
+    Column("status", SmallInteger, nullable=False),
+    Column("agent_failed", Boolean, nullable=False),
+    Column("worker", Text, nullable=False),
+    Column("code_revision", Text, nullable=False),
+    Column("finished_at", Moment, nullable=False),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost_usd", Double),
+    Column("seconds", Double),
+    Column("size", Integer, nullable=False),
+    Column("scores_json", Text, nullable=False),  # name to value, or to null when unscored
+    Column("comments_json", Text),  # name to comment
+    Column("output_json", Text),
+)
+
+failed_attempts = Table(
+    "failed_attempts",
+    metadata,
+    Column("experiment_id", BigInteger, primary_key=True),
+    Column("number", BigInteger, primary_key=True),
+    Column("attempt", Integer, primary_key=True),
+    Column("worker", Text, nullable=False),
+    Column("kind", SmallInteger, nullable=False),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost_usd", Double),
+    Column("message", Text, nullable=False),
+)
+
+# A cache of ended experiments' reports, as serialised messages.
+reports = Table(
+    "reports",
+    metadata,
+    Column("experiment_id", ForeignKey(experiments.c.id), primary_key=True),
+    Column("unsealed", Boolean, primary_key=True),
+    Column("resumes", Integer, primary_key=True),
+    Column("report", LargeBinary, nullable=False),
+)
+
+# When a worker last asked for a subject's runs.
+demand = Table(
+    "demand",
+    metadata,
+    Column("subject_id", BigInteger, primary_key=True),
+    Column("pool", Text, primary_key=True),
+    Column("asked_at", Moment, nullable=False),
+)

@@ -1,0 +1,157 @@
+"""The group commit: many streams' results, and their next runs, in one transaction."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from evalplane.v1 import leases_pb2 as pb
+from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
+from evalplane.v1.runs_pb2 import ERROR_KIND_INFRASTRUCTURE
+from evalplane_server.access import Sight
+from evalplane_server.db import Row, Transaction
+from evalplane_server.experiments import lifecycle, runs
+from evalplane_server.experiments.plan import Layout
+from evalplane_server.experiments.tables import OpenRun
+from evalplane_server.leases import rules
+from evalplane_server.leases.ledger import Holder, Ledger, opened
+from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id
+from evalplane_server.versions import catalog as versions
+
+_CLAIM_ENDED = "this claim has ended: its run was handed on, timed out or is no longer wanted"
+
+
+@dataclass
+class Order:
+    """What the streams bring to one experiment, and want of it."""
+
+    results: list[tuple[Holder, list[Submission]]] = field(default_factory=list)
+    releases: list[tuple[Holder, ClaimKey]] = field(default_factory=list)
+    wants: list[tuple[Holder, int]] = field(default_factory=list)
+    subject: str = ""
+    retries_are_due: bool = False
+
+
+@dataclass
+class Delivery:
+    """What one stream is told, once the transaction has committed."""
+
+    ack: pb.Ack = field(default_factory=pb.Ack)
+    runs: list[pb.AssignedRun] = field(default_factory=list)
+    claims: list[ClaimKey] = field(default_factory=list)
+    versions: dict[str, tuple[int, str, int]] = field(default_factory=dict)  # subject and number
+
+
+@dataclass
+class Progress:
+    fresh_runs: int = 0
+    completed: bool = False
+    outages: list[str] = field(default_factory=list)  # each run's first infrastructure error
+
+
+@dataclass
+class Receipt:
+    deliveries: dict[int, Delivery] = field(default_factory=lambda: defaultdict(Delivery))
+    progress: dict[int, Progress] = field(default_factory=lambda: defaultdict(Progress))
+
+
+def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
+    receipt = Receipt()
+    for experiment_id, order in sorted(orders.items()):
+        progress = receipt.progress[experiment_id]
+        experiment = lifecycle.lock(tx, experiment_id)
+        if experiment is None:
+            for holder, submissions in order.results:
+                for submission in submissions:
+                    _refuse(receipt, holder, submission.claim)
+            continue
+        with opened(tx, experiment) as ledger:
+            unmatched = _settle(ledger, order, receipt)
+            if experiment.state == EXPERIMENT_STATE_RUNNING:
+                _assign(tx, experiment, order.subject, _grant(ledger, order), receipt)
+                progress.fresh_runs = experiment.run_limit - ledger.cursor
+        for (holder, key), stored in zip(unmatched, ledger.already_stored(unmatched), strict=True):
+            if stored:
+                receipt.deliveries[holder.stream_id].ack.stored.append(claim_id(key))
+            else:
+                _refuse(receipt, holder, key)
+    return receipt
+
+
+def _settle(ledger: Ledger, order: Order, receipt: Receipt) -> list[tuple[Holder, ClaimKey]]:
+    """Apply results and releases. Return the results that met no claim."""
+    numbers = [result.claim[1] for _, results in order.results for result in results]
+    ledger.take(numbers + [key[1] for _, key in order.releases])
+    progress, unmatched = receipt.progress[ledger.experiment.id], []
+    for holder, submissions in order.results:
+        ack = receipt.deliveries[holder.stream_id].ack
+        add_stored = ack.stored.add
+        for submission in submissions:
+            key, error = submission.claim, submission.error
+            run = ledger.claimed(holder, key)
+            if run is None:
+                unmatched.append((holder, key))
+                continue
+            ledger.submit(holder, run, submission)
+            if error is None:
+                progress.completed = True
+            elif submission.is_malformed:
+                malformed = pb.REFUSAL_REASON_MALFORMED
+                ack.refused.add(claim=claim_id(key), reason=malformed, message=error.message)
+                continue
+            elif not run.failures and (
+                rules.effective_kind(run, error, ledger.now) == ERROR_KIND_INFRASTRUCTURE
+            ):
+                progress.outages.append(error.message)
+            add_stored(experiment_id=key[0], run=key[1], attempt=key[2])
+    for holder, key in order.releases:
+        if run := ledger.claimed(holder, key):
+            ledger.put(rules.waiting(run, ledger.now))
+    return unmatched
+
+
+def _grant(ledger: Ledger, order: Order) -> list[OpenRun]:
+    """Runs that wait for another attempt go before fresh ones."""
+    wanted = sum(count for _, count in order.wants)
+    due = iter(ledger.take_due(wanted) if order.retries_are_due else ())
+    granted = []
+    for holder, count in order.wants:
+        while count and (waiting := next(due, None)):
+            if run := ledger.grant_again(holder, waiting):
+                granted.append(run)
+                count -= 1
+        granted += ledger.grant_fresh(holder, count)
+    return granted
+
+
+def _assign(
+    tx: Transaction, experiment: Row, subject: str, granted: list[OpenRun], receipt: Receipt
+) -> None:
+    if not granted:
+        return
+    layout, timeout = Layout.of(experiment), experiment.timeout
+    places = [layout.locate(run.number) for run in granted]
+    # A worker sees the items of the runs that it holds, holdout or not.
+    sight = Sight(experiment.project_id, unsealed=True)
+    items = runs.items_at(tx, sight, experiment, {place[0] for place in places})
+    numbers = [experiment.candidate, experiment.baseline][: layout.arms]
+    version_ids = [versions.version_id(subject, number) for number in numbers]
+    for run, (position, arm, trial) in zip(granted, places, strict=True):
+        assert run.stream_id is not None
+        delivery = receipt.deliveries[run.stream_id]
+        delivery.claims.append(run[:3])
+        delivery.runs.append(
+            pb.AssignedRun(
+                claim=claim_id(run[:3]),
+                version_id=version_ids[arm],
+                item=items[position],
+                trial=trial,
+                timeout_seconds=timeout,
+            )
+        )
+        if version_ids[arm] not in delivery.versions:
+            delivery.versions[version_ids[arm]] = (experiment.subject_id, subject, numbers[arm])
+
+
+def _refuse(receipt: Receipt, holder: Holder, key: ClaimKey) -> None:
+    receipt.deliveries[holder.stream_id].ack.refused.add(
+        claim=claim_id(key), reason=pb.REFUSAL_REASON_CLAIM_ENDED, message=_CLAIM_ENDED
+    )

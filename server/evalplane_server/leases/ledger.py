@@ -1,0 +1,227 @@
+"""One experiment's runs, under its lock. The fence is here.
+
+A change takes open runs out of their table, and `close` writes back those that are still open,
+the new claims and the results: one statement per table, however many runs there are.
+"""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import bindparam, delete, exists, select, union_all, update
+
+from evalplane.v1 import experiments_pb2 as pb
+from evalplane.v1.runs_pb2 import ERROR_KIND_WORKER_LOST, RunError
+from evalplane_server.db import Row, Transaction, among
+from evalplane_server.experiments import lifecycle, topics
+from evalplane_server.experiments.tables import (
+    OpenRun,
+    experiments,
+    failed_attempts,
+    open_runs,
+    runs,
+)
+from evalplane_server.leases import rules
+from evalplane_server.leases.submissions import ClaimKey, Submission
+
+_OF_EXPERIMENT = open_runs.c.experiment_id == bindparam("experiment")
+_TAKE = (
+    delete(open_runs)
+    .where(_OF_EXPERIMENT, among(open_runs.c.number, "numbers"))
+    .returning(open_runs)
+)
+_DUE = (
+    select(open_runs.c.number)
+    .where(_OF_EXPERIMENT, open_runs.c.due_at <= bindparam("now"))
+    .order_by(open_runs.c.due_at)
+    .limit(bindparam("most"))
+)
+_ADVANCE = (
+    update(experiments)
+    .where(experiments.c.id == bindparam("experiment"))
+    .values(cursor=bindparam("to"))
+)
+_STORED = union_all(
+    *(
+        select(table.c.number, table.c.attempt, table.c.worker).where(
+            table.c.experiment_id == bindparam("experiment"), among(table.c.number, "numbers"), only
+        )
+        for table, only in (
+            (runs, runs.c.status == pb.RUN_STATUS_COMPLETED),
+            (failed_attempts, failed_attempts.c.kind != ERROR_KIND_WORKER_LOST),
+        )
+    )
+)
+_LOST = RunError(kind=ERROR_KIND_WORKER_LOST, message="the worker stopped answering")
+
+
+@dataclass(frozen=True)
+class Holder:
+    """The worker at the other end of a stream."""
+
+    stream_id: int
+    project_id: int
+    worker: str
+    code_revision: str
+
+
+class Ledger:
+    def __init__(self, tx: Transaction, experiment: Row) -> None:
+        self.experiment = experiment
+        self.now: float = experiment.now
+        self.cursor: int = experiment.cursor
+        self._tx = tx
+        self._id: int = experiment.id
+        self._project_id: int = experiment.project_id
+        self._open: dict[int, OpenRun] = {}
+        self._results: list[tuple[Any, ...]] = []
+        self._failed_attempts: list[tuple[Any, ...]] = []
+
+    def take(self, numbers: Sequence[int]) -> list[OpenRun]:
+        """Bring these runs in, where they are open, so that `claimed` finds them."""
+        if not numbers:
+            return []
+        rows = self._tx.all(_TAKE, experiment=self._id, numbers=numbers)
+        taken = list(map(OpenRun._make, rows))
+        self._open.update((run.number, run) for run in taken)
+        return taken
+
+    def open_run(self, number: int) -> OpenRun | None:
+        return self._open.get(number)
+
+    def claimed(self, holder: Holder, key: ClaimKey) -> OpenRun | None:
+        """The fence: the run, only if this is its latest claim and that claim has not ended."""
+        run = self._open.get(key[1])
+        if run is None or holder.project_id != self._project_id:
+            return None
+        return run if run.attempt == key[2] and run.worker == holder.worker else None
+
+    def put(self, run: OpenRun) -> None:
+        self._open[run.number] = run
+        if run.due_at is not None:
+            self._tx.announce(topics.WORK)
+
+    def submit(self, holder: Holder, run: OpenRun, submission: Submission) -> None:
+        error = submission.error
+        if error is None:
+            self._finish(run, pb.RUN_STATUS_COMPLETED, holder.code_revision, submission)
+            return
+        self._note_failure(run, rules.effective_kind(run, error, self.now), submission)
+        waiting, is_retried = rules.after_error(run, error, self.now)
+        if is_retried:
+            self.put(waiting)
+        else:
+            self._give_up(run._replace(agent_failed=waiting.agent_failed), holder, submission)
+
+    def already_stored(self, claims: Sequence[tuple[Holder, ClaimKey]]) -> list[bool]:
+        """Whether each claim's result was accepted before. Call after `close`."""
+        if not claims:
+            return []
+        numbers = [key[1] for _, key in claims]
+        stored = set(map(tuple, self._tx.all(_STORED, experiment=self._id, numbers=numbers)))
+        return [
+            holder.project_id == self._project_id and (*key[1:], holder.worker) in stored
+            for holder, key in claims
+        ]
+
+    def grant_fresh(self, holder: Holder, most: int) -> list[OpenRun]:
+        first, self.cursor = self.cursor, min(self.cursor + most, self.experiment.run_limit)
+        claim = (1, holder.stream_id, holder.worker, self.now)
+        granted = [OpenRun(self._id, number, *claim) for number in range(first, self.cursor)]
+        self._open.update((run.number, run) for run in granted)
+        return granted
+
+    def take_due(self, most: int) -> list[OpenRun]:
+        return self.take(self._tx.scalars(_DUE, experiment=self._id, now=self.now, most=most))
+
+    def grant_again(self, holder: Holder, run: OpenRun) -> OpenRun | None:
+        """Hand a due run on, unless it has lost too many workers or must not join this one."""
+        is_lost = run.worker is not None
+        losses = run.losses + is_lost
+        if rules.SUSPECT_LOSSES <= losses < rules.LOSSES and self._holds_suspect(holder):
+            self.put(rules.lapsed(run, self.now))
+            return None
+        if is_lost:
+            assert run.stream_id is not None
+            self._tx.announce(topics.claims_of(run.stream_id))
+            lost = Submission((self._id, run.number, run.attempt), _LOST)
+            self._note_failure(run, ERROR_KIND_WORKER_LOST, lost)
+            if losses >= rules.LOSSES:
+                self._give_up(run, holder, lost)
+                return None
+        run = run._replace(attempt=run.attempt + 1, losses=losses)
+        run = rules.held(run, holder.stream_id, holder.worker, self.now)
+        self.put(run)
+        return run
+
+    def close(self) -> None:
+        tx, experiment = self._tx, self.experiment
+        tx.insert_rows(runs, self._results)
+        tx.insert_rows(failed_attempts, self._failed_attempts)
+        tx.insert_rows(open_runs, list(self._open.values()))
+        if self.cursor != experiment.cursor:
+            tx.execute(_ADVANCE, experiment=self._id, to=self.cursor)
+        if self._results and not self._open and self.cursor == experiment.run_limit:
+            lifecycle.finish_if_complete(tx, experiment)
+
+    def _holds_suspect(self, holder: Holder) -> bool:
+        if any(
+            (run.stream_id, run.due_at) == (holder.stream_id, None)
+            and run.losses >= rules.SUSPECT_LOSSES
+            for run in self._open.values()
+        ):
+            return True
+        suspects = exists().where(
+            open_runs.c.stream_id == holder.stream_id, open_runs.c.losses >= rules.SUSPECT_LOSSES
+        )
+        return bool(self._tx.scalar(select(suspects)))
+
+    def _give_up(self, run: OpenRun, holder: Holder, submission: Submission) -> None:
+        status = pb.RUN_STATUS_FAILED if run.agent_failed else pb.RUN_STATUS_INVALID
+        self._finish(run, status, holder.code_revision, submission)
+
+    def _finish(self, run: OpenRun, status: int, revision: str, result: Submission) -> None:
+        del self._open[run.number]
+        self._results.append(
+            (
+                *(self._id, run.number, run.attempt, status, run.agent_failed, run.worker),
+                *(revision, self.now, *result.spend, result.seconds, result.size),
+                *(result.scores_json, result.comments_json, result.output_json),
+            )
+        )
+
+    def _note_failure(self, run: OpenRun, kind: int, result: Submission) -> None:
+        assert result.error is not None
+        self._failed_attempts.append(
+            (
+                self._id,
+                run.number,
+                run.attempt,
+                run.worker,
+                kind,
+                *result.spend,
+                result.error.message,
+            )
+        )
+
+
+@contextlib.contextmanager
+def opened(tx: Transaction, experiment: Row) -> Iterator[Ledger]:
+    ledger = Ledger(tx, experiment)
+    yield ledger
+    ledger.close()
+
+
+def each_claim(tx: Transaction, keys: Iterable[ClaimKey]) -> Iterator[tuple[Ledger, ClaimKey]]:
+    """Yield each key with a ledger that has taken its run. Run this to its end."""
+    by_experiment = defaultdict(list)
+    for key in keys:
+        by_experiment[key[0]].append(key)
+    for experiment_id, its_keys in sorted(by_experiment.items()):
+        if experiment := lifecycle.lock(tx, experiment_id):
+            with opened(tx, experiment) as ledger:
+                ledger.take([key[1] for key in its_keys])
+                for key in its_keys:
+                    yield ledger, key

@@ -1,0 +1,69 @@
+"""What the running experiments have to hand out, as last read. The ledger has the final word."""
+
+import math
+import time
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+
+from evalplane import limits
+from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
+from evalplane_server.db import NOW, Transaction
+from evalplane_server.experiments.tables import experiments, open_runs
+from evalplane_server.subjects import subjects
+
+# The most item bytes that one transaction loads for one experiment.
+_BYTES_PER_TURN = 64 * limits.MIB
+
+_NEXT_DUE = select(func.min(open_runs.c.due_at)).where(
+    open_runs.c.experiment_id == experiments.c.id, open_runs.c.due_at.is_not(None)
+)
+_RUNNING = (
+    select(
+        *(experiments.c.id, experiments.c.subject_id, experiments.c.pool, subjects.c.name),
+        *(experiments.c.largest_item, experiments.c.resumes),
+        (experiments.c.run_limit - experiments.c.cursor).label("fresh_runs"),
+        (_NEXT_DUE.scalar_subquery() - NOW).label("due_in"),
+    )
+    .join(subjects)
+    .where(experiments.c.state == EXPERIMENT_STATE_RUNNING)
+)
+
+
+@dataclass
+class Queue:
+    experiment_id: int
+    resumes: int
+    subject: str
+    serves: tuple[int, str]  # the subject's id and the pool
+    runs_per_turn: int
+    fresh_runs: int
+    retry_at: float  # on the monotonic clock; infinite when no run waits for a retry
+    last_turn: int = 0
+    outages_in_a_row: int = 0
+
+    def available(self, now: float) -> int:
+        if self.retry_at <= now:
+            return self.runs_per_turn
+        return min(self.fresh_runs, self.runs_per_turn)
+
+    @property
+    def is_held_back(self) -> bool:
+        """Whether runs will be there to hand out, with no worker finishing anything first."""
+        return self.fresh_runs > 0 or self.retry_at < math.inf
+
+
+def read(tx: Transaction) -> list[Queue]:
+    rows, now = tx.all(_RUNNING), time.monotonic()
+    return [
+        Queue(
+            experiment_id=row.id,
+            resumes=row.resumes,
+            subject=row.name,
+            serves=(row.subject_id, row.pool),
+            runs_per_turn=_BYTES_PER_TURN // max(row.largest_item, 1),
+            fresh_runs=row.fresh_runs,
+            retry_at=math.inf if row.due_in is None else now + row.due_in,
+        )
+        for row in rows
+    ]

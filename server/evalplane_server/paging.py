@@ -1,0 +1,62 @@
+"""Keyset paging. A token is the last row's unique key."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from sqlalchemy import ColumnElement, Select
+
+from evalplane import batching
+from evalplane.errors import InvalidInput
+
+T = TypeVar("T")
+Query = TypeVar("Query", bound=Select[*tuple[Any, ...]])
+
+DEFAULT_SIZE = 100
+LARGEST_SIZE = 1000
+
+
+class PagedRequest(Protocol):
+    page_size: int
+    page_token: str
+
+
+@dataclass(frozen=True)
+class Page:
+    size: int = LARGEST_SIZE
+    after: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, request: PagedRequest, key_parts: int = 1) -> "Page":
+        if request.page_size < 0:
+            raise InvalidInput(f"page_size is {request.page_size}; it must be 0 or more")
+        size = min(request.page_size or DEFAULT_SIZE, LARGEST_SIZE)
+        return cls.following(request.page_token, size, key_parts)
+
+    @classmethod
+    def following(cls, token: str, size: int = LARGEST_SIZE, key_parts: int = 1) -> "Page":
+        parts = token.split(".") if token else []
+        if parts and (
+            len(parts) != key_parts or not all(re.fullmatch("[0-9]{1,18}", p) for p in parts)
+        ):
+            raise InvalidInput("page_token is not one that this list gave; start again without it")
+        return cls(size, tuple(map(int, parts)))
+
+    def narrow(self, query: Query, key: ColumnElement[Any], newest_first: bool = False) -> Query:
+        """Order by `key` and take this page, and one row more to tell whether it is the last."""
+        if self.after:
+            query = query.where(key < self.after[-1] if newest_first else key > self.after[-1])
+        return query.order_by(key.desc() if newest_first else key).limit(self.size + 1)
+
+    def cut(
+        self,
+        rows: Sequence[T],
+        token: Callable[[T], object],
+        size: Callable[[T], int] | None = None,
+    ) -> tuple[Sequence[T], str]:
+        """Return the rows that fit the page, by count and by bytes, and the next page's token."""
+        kept = rows[: self.size]
+        if size and kept:
+            kept = next(batching.by_bytes(kept, size))
+        return kept, str(token(kept[-1])) if len(kept) < len(rows) else ""

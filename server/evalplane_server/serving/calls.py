@@ -1,0 +1,153 @@
+"""The one path of every RPC: its key, its access rule, and its errors as status codes."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import grpc
+from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
+
+from evalplane import errors
+from evalplane.free_text import storable
+from evalplane_server.access import Caller, keys
+from evalplane_server.access.callers import check_rule
+from evalplane_server.background import log
+from evalplane_server.db import Database
+
+Context = grpc.aio.ServicerContext[bytes, Message]
+
+# Status details must stay under 8 KiB once percent-encoded.
+_DETAIL_CHARACTERS = 600
+
+_HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+    (True, True): grpc.stream_stream_rpc_method_handler,
+}
+
+
+class Servicer(Protocol):
+    """Has a method per RPC, which takes the request or requests and the Caller."""
+
+    service: ServiceDescriptor
+
+
+@dataclass(eq=False)
+class _OpenCall:
+    key_id: int
+    task: asyncio.Task[Any]
+    is_watch: bool
+    interruption: errors.EvalplaneError | None = None
+
+    def interrupt(self, why: errors.EvalplaneError) -> None:
+        if self.interruption is None:
+            self.interruption = why
+            self.task.cancel()
+
+
+class Calls:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._open: set[_OpenCall] = set()
+
+    def handler(self, servicer: Servicer) -> grpc.GenericRpcHandler:
+        handlers = {
+            rpc.name: _HANDLER_KINDS[rpc.client_streaming, rpc.server_streaming](
+                self._behaviour(rpc, getattr(servicer, rpc.name, None)),
+                response_serializer=lambda response: response.SerializeToString(),
+            )
+            for rpc in servicer.service.methods
+        }
+        return grpc.method_handlers_generic_handler(servicer.service.full_name, handlers)
+
+    async def end_revoked(self) -> None:
+        if key_ids := list({call.key_id for call in self._open}):
+            revoked = set(await self._db.read(keys.revoked_among, key_ids))
+            for call in self._open:
+                if call.key_id in revoked:
+                    call.interrupt(errors.Unauthenticated(keys.REVOKED))
+
+    def end_watches(self) -> None:
+        """A watch would otherwise outlast any grace period."""
+        for call in self._open:
+            if call.is_watch:
+                call.interrupt(errors.Unavailable("the server is stopping"))
+
+    def _behaviour(self, rpc: MethodDescriptor, method: Any) -> Callable[..., Any]:
+        request_type = GetMessageClass(rpc.input_type)
+
+        def parse(wire: bytes) -> Message:
+            # Parsed here, so that a stranger's bytes are never parsed, and bad ones get a reason.
+            try:
+                return request_type.FromString(wire)
+            except DecodeError:
+                raise errors.InvalidInput(
+                    f"the message is no valid {rpc.input_type.name}: it is damaged, nested too "
+                    "deep, or has text that is not UTF-8"
+                ) from None
+
+        async def parse_each(wires: AsyncIterator[bytes]) -> AsyncIterator[Message]:
+            async for wire in wires:
+                yield parse(wire)
+
+        async def respond(wire: Any, context: Context) -> Any:
+            caller = await self._authenticate(context)
+            check_rule(method, rpc.name, caller)
+            request = parse_each(wire) if rpc.client_streaming else parse(wire)
+            if not (rpc.client_streaming or rpc.server_streaming):
+                return await method(request, caller)
+            async with self._interruptible(caller, is_watch=rpc.name.startswith("Watch")):
+                if not rpc.server_streaming:
+                    return await method(request, caller)
+                async with contextlib.aclosing(method(request, caller)) as responses:
+                    async for response in responses:
+                        await _write(context, response)
+            return None
+
+        async def behaviour(wire: Any, context: Context) -> Any:
+            try:
+                return await respond(wire, context)
+            except errors.EvalplaneError as error:
+                status, details = error.status, str(error)
+            except Exception:
+                log.exception("%s failed", rpc.name)
+                status, details = "INTERNAL", f"{rpc.name} failed in the server, whose log says why"
+            details = storable(details, _DETAIL_CHARACTERS)
+            mark = ((errors.SERVER_MARK, "1"),)
+            return await context.abort(grpc.StatusCode[status], details, mark)
+
+        return behaviour
+
+    async def _authenticate(self, context: Context) -> Caller:
+        metadata: Any = context.invocation_metadata() or ()
+        scheme, _, secret = dict(metadata).get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            raise errors.Unauthenticated("the call has no key; send `authorization: Bearer KEY`")
+        return await self._db.read(keys.authenticate, secret.strip())
+
+    @contextlib.asynccontextmanager
+    async def _interruptible(self, caller: Caller, is_watch: bool) -> AsyncIterator[None]:
+        task = asyncio.current_task()
+        assert task is not None
+        call = _OpenCall(caller.key_id, task, is_watch)
+        self._open.add(call)
+        try:
+            yield
+        except asyncio.CancelledError:
+            if call.interruption is None or task.uncancel():
+                raise
+            raise call.interruption from None
+        finally:
+            self._open.remove(call)
+
+
+async def _write(context: Context, response: Message) -> None:
+    try:
+        await context.write(response)
+    except (grpc.aio.InternalError, grpc.aio.UsageError):
+        raise asyncio.CancelledError from None  # the client has gone

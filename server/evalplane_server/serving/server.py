@@ -1,0 +1,127 @@
+"""The running server: its services, its background passes, and the order in which it stops."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from evalplane import limits
+from evalplane.data_dir import DataDir
+from evalplane_server.access import keys, retries
+from evalplane_server.access.servicer import ProjectServicer
+from evalplane_server.background import every
+from evalplane_server.datasets import importing
+from evalplane_server.datasets.servicer import DatasetServicer
+from evalplane_server.db import Database, Transaction, open_database
+from evalplane_server.experiments import demand
+from evalplane_server.experiments.servicer import ExperimentServicer
+from evalplane_server.leases import expiry
+from evalplane_server.leases.conversation import Conversations
+from evalplane_server.leases.dispatcher import Dispatcher
+from evalplane_server.leases.servicer import LeaseServicer
+from evalplane_server.serving import home, port
+from evalplane_server.serving.calls import Calls, Servicer
+from evalplane_server.serving.settings import ServerSettings
+from evalplane_server.versions.servicer import VersionServicer
+
+STOP_GRACE_SECONDS = 5
+
+_OPTIONS = (
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", limits.FRAME_BYTES),
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+)
+
+
+@dataclass(frozen=True)
+class Listening:
+    address: str
+    database: str
+    admin_key_file: Path | None
+    admin_key: str | None = field(repr=False)
+
+
+@contextlib.asynccontextmanager
+async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
+    data_dir, lease = DataDir(settings.data_dir), settings.lease_seconds
+    async with open_database(settings.database_url, data_dir.database_file) as db:
+        admin_key = await db.write(home.admin_secret, data_dir, settings.new_admin_key)
+        calls, dispatcher = Calls(db), Dispatcher(db)
+        conversations = Conversations(db, dispatcher, lease)
+        server = grpc.aio.server(options=_OPTIONS)
+        status = await _register(
+            server,
+            calls,
+            [
+                ProjectServicer(db),
+                VersionServicer(db),
+                DatasetServicer(db),
+                ExperimentServicer(db),
+                LeaseServicer(db, conversations),
+            ],
+        )
+        address = port.bind(server, settings)
+        async with _in_background(db, calls, dispatcher, lease):
+            await server.start()
+            try:
+                key_file = data_dir.admin_key_file if admin_key else None
+                yield Listening(address, db.name, key_file, admin_key)
+            finally:
+                await status.enter_graceful_shutdown()
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(conversations.drain(), STOP_GRACE_SECONDS)
+                calls.end_watches()
+                await server.stop(STOP_GRACE_SECONDS)
+
+
+async def _register(
+    server: grpc.aio.Server, calls: Calls, servicers: list[Servicer]
+) -> health.aio.HealthServicer:
+    server.add_generic_rpc_handlers([calls.handler(servicer) for servicer in servicers])
+    names = [servicer.service.full_name for servicer in servicers]
+    status = health.aio.HealthServicer()
+    for name in names:
+        await status.set(name, health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    reflection.enable_server_reflection(
+        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    return status
+
+
+@contextlib.asynccontextmanager
+async def _in_background(
+    db: Database, calls: Calls, dispatcher: Dispatcher, lease: float
+) -> AsyncIterator[None]:
+    revocation = asyncio.Event()
+    loops = [
+        dispatcher.run(),
+        every(expiry.interval(lease), lambda: db.write(expiry.expire_leases, lease)),
+        every(demand.PATIENCE_SECONDS / 8, dispatcher.note_demand),
+        every(2, calls.end_revoked, revocation),
+        every(600, lambda: db.write(_tidy)),
+    ]
+    with db.signals.subscribed(keys.REVOCATIONS, revocation.set):
+        tasks = [asyncio.create_task(loop) for loop in loops]
+        try:
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def _tidy(tx: Transaction) -> None:
+    retries.forget_old_answers(tx)
+    importing.discard_abandoned(tx)
+    demand.forget_old(tx)
+    expiry.forget_old_streams(tx)

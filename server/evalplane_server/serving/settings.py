@@ -1,0 +1,34 @@
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evalplane.connection import is_loopback, split_address
+from evalplane.data_dir import DEFAULT_ADDRESS
+from evalplane.errors import InvalidInput
+
+SHORTEST_LEASE_SECONDS = 0.5
+LONGEST_LEASE_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    data_dir: Path
+    listen: str = DEFAULT_ADDRESS
+    database_url: str | None = field(default=None, repr=False)
+    lease_seconds: float = 30
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    insecure: bool = False
+    new_admin_key: bool = False
+
+    def __post_init__(self) -> None:
+        if not SHORTEST_LEASE_SECONDS <= self.lease_seconds <= LONGEST_LEASE_SECONDS:
+            raise InvalidInput(
+                f"the lease is {self.lease_seconds:g} s; it must be from 0.5 s to 1 h"
+            )
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise InvalidInput("TLS needs both --tls-cert and --tls-key")
+        if not (is_loopback(split_address(self.listen)[0]) or self.tls_cert or self.insecure):
+            raise InvalidInput(
+                f"{self.listen} is not loopback, so keys would cross the network as plain text; "
+                "pass --tls-cert and --tls-key, or --insecure"
+            )

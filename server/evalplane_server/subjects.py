@@ -1,0 +1,72 @@
+"""Subjects: what versions, datasets and experiments belong to."""
+
+import re
+
+from sqlalchemy import Column, ForeignKey, Integer, Table, Text, UniqueConstraint, select
+
+from evalplane.errors import InvalidInput, NotFound
+from evalplane.free_text import quoted
+from evalplane.v1 import versions_pb2 as pb
+from evalplane_server.access.tables import projects
+from evalplane_server.db import Id, Row, Transaction, metadata
+from evalplane_server.fields import NAME, NAME_RULE
+from evalplane_server.paging import Page
+
+subjects = Table(
+    "subjects",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("project_id", ForeignKey(projects.c.id), nullable=False),
+    Column("name", Text, nullable=False),
+    Column("versions", Integer, nullable=False),
+    Column("live_version", Integer),
+    UniqueConstraint("project_id", "name"),
+)
+
+_FORM = re.compile(f"harness:{NAME}|workflow:{NAME}(/{NAME})?")
+
+
+def find(tx: Transaction, project_id: int, name: str) -> Row:
+    in_project = select(subjects).where(subjects.c.project_id == project_id)
+    row = tx.first(in_project.where(subjects.c.name == _checked(name)))
+    if row is None:
+        raise NotFound(
+            f'there is no subject "{name}"; see `evalplane subject list`, '
+            "or start it with `evalplane version create`"
+        )
+    return row
+
+
+def ensure(tx: Transaction, project_id: int, name: str) -> Row:
+    """Find or make the subject, and lock it."""
+    new = tx.upsert(subjects).values(project_id=project_id, name=_checked(name), versions=0)
+    tx.execute(new.on_conflict_do_nothing())
+    return lock(tx, find(tx, project_id, name).id)
+
+
+def lock(tx: Transaction, subject_id: int) -> Row:
+    """Changes to one subject's versions and items happen one at a time."""
+    return tx.one(
+        select(subjects).where(subjects.c.id == subject_id).with_for_update(key_share=True)
+    )
+
+
+def list_subjects(tx: Transaction, project_id: int, page: Page) -> pb.ListSubjectsResponse:
+    query = select(subjects).where(subjects.c.project_id == project_id)
+    rows, token = page.cut(tx.all(page.narrow(query, subjects.c.id)), lambda row: row.id)
+    return pb.ListSubjectsResponse(
+        subjects=[
+            pb.Subject(name=row.name, versions=row.versions, live_version=row.live_version)
+            for row in rows
+        ],
+        next_page_token=token,
+    )
+
+
+def _checked(name: str) -> str:
+    if not _FORM.fullmatch(name):
+        raise InvalidInput(
+            f"{quoted(name)} is no subject; write harness:NAME, workflow:NAME or "
+            f"workflow:HARNESS/HANDLE, with names of {NAME_RULE}"
+        )
+    return name

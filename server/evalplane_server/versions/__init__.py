@@ -1,0 +1,1 @@
+"""A subject's immutable versions, of which at most one is live."""

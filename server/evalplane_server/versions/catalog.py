@@ -1,0 +1,144 @@
+"""Making, naming and reading versions."""
+
+import re
+
+from sqlalchemy import insert, select, update
+
+from evalplane import json_text
+from evalplane.errors import InvalidInput, NotFound
+from evalplane.free_text import quoted, storable
+from evalplane.v1 import versions_pb2 as pb
+from evalplane_server import subjects
+from evalplane_server.access import Caller, Role, audit, retries
+from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.fields import json_body, timestamp
+from evalplane_server.paging import Page
+from evalplane_server.versions.tables import versions
+
+LIVE = "live"
+
+
+def version_id(subject: str, number: int) -> str:
+    return f"{subject}@{number}"
+
+
+def number_of(subject: Row, reference: str) -> int:
+    """The number of the version that a person named as `2`, `v2`, `live`, `latest` or by id."""
+    owner, _, name = reference.strip().rpartition("@")
+    if owner and owner != subject.name:
+        raise InvalidInput(f"the version {quoted(reference)} is not one of {subject.name}")
+    name = name.lower()
+    if name == LIVE:
+        if subject.live_version is None:
+            raise NotFound(
+                f"{subject.name} has no live version; name a number, "
+                "or choose one with `evalplane version set-live`"
+            )
+        return int(subject.live_version)
+    if name != "latest" and not re.fullmatch("v?[0-9]{1,9}", name):
+        raise InvalidInput(f"{quoted(reference)} names no version; write a number, live or latest")
+    number = subject.versions if name == "latest" else int(name.removeprefix("v"))
+    if not 1 <= number <= subject.versions:
+        has = f"its latest is {subject.versions}" if subject.versions else "it has none yet"
+        raise NotFound(f"{subject.name} has no version {name}; {has}")
+    return int(number)
+
+
+def add(tx: Transaction, caller: Caller, subject: Row, content_json: str, note: str) -> int:
+    """Store the next version of a locked subject, and return its number."""
+    number = int(subject.versions) + 1
+    tx.execute(
+        insert(versions).values(
+            subject_id=subject.id,
+            number=number,
+            note=storable(note),
+            created_by=caller.actor,
+            created_at=NOW,
+            content_json=content_json,
+        )
+    )
+    _change_subject(tx, subject, versions=number)
+    return number
+
+
+def create(
+    tx: Transaction, caller: Caller, request: pb.CreateVersionRequest
+) -> pb.CreateVersionResponse:
+    if request.live:
+        caller.require(Role.APPROVER, to="make a version live")
+    content_json = json_body(request, "body", "the version")
+    if content_json is None:
+        raise InvalidInput("the version has no content; give content_json or content")
+    json_text.load(content_json, "the version")
+
+    def first_time() -> pb.CreateVersionResponse:
+        subject = subjects.ensure(tx, caller.project_id, request.subject)
+        number = add(tx, caller, subject, content_json, request.note)
+        if request.live:
+            _make_live(tx, caller, subject, number, request.note)
+        return pb.CreateVersionResponse(version=get(tx, caller, subject.name, str(number)))
+
+    return retries.once(tx, caller, request, pb.CreateVersionResponse, first_time)
+
+
+def set_live(tx: Transaction, caller: Caller, request: pb.SetLiveVersionRequest) -> pb.Version:
+    subject = subjects.lock(tx, subjects.find(tx, caller.project_id, request.subject).id)
+    number = number_of(subject, request.version)
+    if number != subject.live_version:
+        _make_live(tx, caller, subject, number, request.reason)
+    return get(tx, caller, subject.name, str(number))
+
+
+def get(tx: Transaction, caller: Caller, subject_name: str, reference: str) -> pb.Version:
+    subject = subjects.find(tx, caller.project_id, subject_name)
+    number = number_of(subject, reference or LIVE)
+    if number != subject.live_version:
+        caller.require(Role.PROPOSER, to="read a version that is not live")
+    row = tx.one(
+        select(versions).where(versions.c.subject_id == subject.id, versions.c.number == number)
+    )
+    return _message(subject, row, row.content_json)
+
+
+def content_of(tx: Transaction, subject_id: int, number: int) -> str:
+    this = (versions.c.subject_id == subject_id) & (versions.c.number == number)
+    return str(tx.scalar(select(versions.c.content_json).where(this)))
+
+
+def list_versions(
+    tx: Transaction, project_id: int, subject_name: str, page: Page
+) -> pb.ListVersionsResponse:
+    subject = subjects.find(tx, project_id, subject_name)
+    query = select(
+        versions.c.number, versions.c.note, versions.c.created_by, versions.c.created_at
+    ).where(versions.c.subject_id == subject.id)
+    rows = tx.all(page.narrow(query, versions.c.number, newest_first=True))
+    rows, token = page.cut(rows, lambda row: row.number, lambda row: json_text.size(row.note))
+    return pb.ListVersionsResponse(
+        versions=[_message(subject, row) for row in rows], next_page_token=token
+    )
+
+
+def _make_live(tx: Transaction, caller: Caller, subject: Row, number: int, reason: str) -> None:
+    _change_subject(tx, subject, live_version=number)
+    before = f"was {subject.live_version}" if subject.live_version else "the first"
+    detail = f"{before}: {reason}" if reason else before
+    audit.record(tx, caller, "version.set_live", version_id(subject.name, number), detail)
+
+
+def _change_subject(tx: Transaction, subject: Row, **values: int) -> None:
+    table = subjects.subjects
+    tx.execute(update(table).where(table.c.id == subject.id).values(values))
+
+
+def _message(subject: Row, row: Row, content_json: str = "") -> pb.Version:
+    return pb.Version(
+        id=version_id(subject.name, row.number),
+        subject=subject.name,
+        number=row.number,
+        content_json=content_json,
+        live=row.number == subject.live_version,
+        note=row.note,
+        created_by=row.created_by,
+        created_at=timestamp(row.created_at),
+    )

@@ -1,0 +1,15 @@
+from sqlalchemy import Column, ForeignKey, Integer, Table, Text
+
+from evalplane_server.db import Moment, metadata
+from evalplane_server.subjects import subjects
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("subject_id", ForeignKey(subjects.c.id), primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("note", Text, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("created_at", Moment, nullable=False),
+    Column("content_json", Text, nullable=False),
+)
