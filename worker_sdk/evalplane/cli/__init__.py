@@ -32,6 +32,7 @@ COMMANDS = {
 def main() -> NoReturn:
     # Being told to end is Ctrl-C by other means: drain, clean up, say how to go on.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.register_at_fork(after_in_child=lambda: signal.signal(signal.SIGTERM, signal.SIG_DFL))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])

@@ -10,7 +10,6 @@ from evalplane import limits
 from evalplane.free_text import quoted
 
 LARGEST_ID = 2**63 - 1
-DEFAULT_GRACE = "60s"
 
 _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "": 1}
 

@@ -6,7 +6,7 @@ import importlib.util
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -40,7 +40,9 @@ def load_function(target: str) -> Callable[..., Any]:
             f"{quoted(target)} must be MODULE:FUNCTION, such as agent:answer or src/agent.py:answer"
         )
     module = _load_module(source)
-    function: Any = reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    function: object = module
+    for part in name.split("."):
+        function = getattr(function, part, None)
     if not callable(function):
         own = [
             key
@@ -49,7 +51,7 @@ def load_function(target: str) -> Callable[..., Any]:
         ]
         hint = f"; it has {', '.join(own)}" if own else ""
         raise InvalidInput(f"{source} has no function {quoted(name)}{hint}")
-    return function  # type: ignore[no-any-return]
+    return function
 
 
 def _load_module(source: str) -> ModuleType:

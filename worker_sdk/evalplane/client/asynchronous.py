@@ -27,7 +27,7 @@ def _threaded() -> Iterator[Callable[[Callable[[], T]], Coroutine[Any, Any, T]]]
         return step()
 
     try:
-        yield functools.partial(asyncio.to_thread, in_thread)
+        yield lambda step: asyncio.to_thread(in_thread, step)
     finally:
         left.set_result(None)
 

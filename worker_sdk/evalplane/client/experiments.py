@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 
@@ -103,8 +104,7 @@ class ExperimentCalls(Transport):
         self, experiment_id: int, *, timeout: float | None = None
     ) -> pb.Experiment:
         """Return the experiment once it is done, paused or cancelled, or raise TimeoutError."""
-        *_, last = self.watch_experiment(experiment_id, timeout=timeout)
-        return last
+        return deque(self.watch_experiment(experiment_id, timeout=timeout), maxlen=1).pop()
 
     def cancel_experiment(self, experiment_id: int) -> pb.Experiment:
         """Abort the runs in flight and start no more. Results so far are kept."""

@@ -29,7 +29,7 @@ def command(
     ] = "default",
     grace: Annotated[
         str, typer.Option(metavar="DURATION", help="How long runs may finish when stopping.")
-    ] = options.DEFAULT_GRACE,
+    ] = "60s",
     code_revision: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Recorded on each run.")
     ] = None,

@@ -1,0 +1,1 @@
+"""What `evalplane demo` runs."""
