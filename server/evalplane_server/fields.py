@@ -1,5 +1,6 @@
 """Fields that many requests and replies share: names, JSON bodies and times."""
 
+import json
 import re
 
 from google.protobuf import json_format
@@ -32,10 +33,16 @@ def json_body(request: Message, oneof: str, what: str) -> str | None:
     if isinstance(body, str):
         return body
     try:
-        value = json_format.MessageToDict(body)
+        value = json.loads(json_format.MessageToJson(body, sort_keys=True), parse_float=_as_typed)
     except (ValueError, json_format.Error) as error:
         raise InvalidInput(f"{what} is not JSON: {error}") from None
     return json_text.dump(value, what)
+
+
+def _as_typed(digits: str) -> float:
+    """A `Value` turns 219 into 219.0."""
+    number = float(digits)
+    return int(number) if number.is_integer() and abs(number) <= 2**53 else number
 
 
 def timestamp(seconds: float | None) -> Timestamp | None:

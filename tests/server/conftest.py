@@ -50,4 +50,5 @@ class Backstage:
 
 @pytest.fixture
 def backstage(tmp_path, database_url):
+    (tmp_path / "server").mkdir(exist_ok=True)
     return Backstage(database_url, tmp_path / "server")

@@ -113,6 +113,7 @@ class Api:
 
 
 def result(run, score=1.0, **fields):
+    score = float(score)
     fields.setdefault("output_json", '"ok"')
     fields.setdefault("scores", [runs_pb2.Score(name="correct", value=score)])
     return leases_pb2.RunResult(claim=run.claim, **fields)

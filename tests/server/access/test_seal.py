@@ -1,0 +1,193 @@
+"""Plants a canary in every part of a holdout item and its runs, and looks for it everywhere."""
+
+import contextlib
+import itertools
+import logging
+
+import grpc
+import pytest
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message_factory import GetMessageClass
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
+    ProtoReflectionDescriptorDatabase,
+)
+
+from evalplane.v1 import experiments_pb2 as pb
+from evalplane.v1.runs_pb2 import Score
+from tests.support.raw import RPCS, SUBJECT, failure, item, refused, result
+
+CANARY = "c4nary"
+PARTS = ("id", "tag", "input", "expected", "output", "comment", "error", "score")
+HOLDOUT = "SPLIT_HOLDOUT"
+
+# The least role that each RPC takes. An RPC that is missing here fails the test.
+LEAST_ROLE = {
+    "app": "GetProject GetVersion",
+    "worker": "Work",
+    "proposer": """CreateVersion ListVersions ListSubjects GetDataset ListDatasets AddItems
+        ImportItems ListItems ExportItems CreateExperiment GetExperiment ListExperiments
+        WatchExperiment CancelExperiment ResumeExperiment GetReport ListRuns ExportRuns
+        ListRegressions ListWorkers""",
+    "approver": "SetLiveVersion ListAuditEvents",
+    "admin": "CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset UpdateItems",
+}
+INCLUDES = {
+    "app": ["app"],
+    "worker": ["app", "worker"],
+    "proposer": ["app", "proposer"],
+    "approver": ["app", "proposer", "approver"],
+    "admin": list(LEAST_ROLE),
+}
+
+
+def reflected_rpcs(api):
+    database = ProtoReflectionDescriptorDatabase(api.channel)
+    pool = DescriptorPool(database)
+    services = [name for name in database.get_services() if name.startswith("evalplane.")]
+    return [RPCS[rpc.name] for name in services for rpc in pool.FindServiceByName(name).methods]
+
+
+def planted(run):
+    if run.claim.run % 7 == 0:
+        return failure(run, "GRADER", f"{CANARY}-error", final=True)
+    scores = [
+        Score(name="correct", value=run.version_id.endswith("@1"), comment=f"{CANARY}-comment")
+    ]
+    if run.claim.run == 1:
+        scores.append(Score(name=f"{CANARY}-score", value=1))
+    return result(run, output_json=f'"{CANARY}-output"', scores=scores)
+
+
+def plant(api):
+    """Return a holdout experiment that is done, and one that is paused."""
+    sealed = {"expected": f"{CANARY}-expected", "tags": [f"{CANARY}-tag"], "split": HOLDOUT}
+    api.import_items(
+        [item(f"{CANARY}-input {n}", id=f"{CANARY}-id{n}", **sealed) for n in range(30)]
+    )
+    api.CancelExperiment(id=api.experiment(1).id)
+    api.SetLiveVersion(subject=SUBJECT, version="1")
+    design = {"subject": SUBJECT, "dataset": "cases", "candidate": "2", "baseline": "1"}
+    worker = api.worker()
+    done = api.CreateExperiment(split=HOLDOUT, **design).experiment
+    worker.finish(planted)
+    paused = api.CreateExperiment(split=HOLDOUT, **design).experiment
+    worker.complete(
+        *(failure(r, "INFRASTRUCTURE", f"{CANARY}-error") for r in worker.claim_now(20))
+    )
+    assert api.settled(paused).state == pb.EXPERIMENT_STATE_PAUSED
+    return [done.id, paused.id]
+
+
+def requests_for(rpc, ids, unseal):
+    """Every mix of real values for the fields that the request has."""
+    choices = {
+        "id": ids,
+        "dataset": ["cases"],
+        "subject": [SUBJECT],
+        "split": [0, 1, 2],
+        "status": [0, 3],
+        "tag": ["", f"{CANARY}-tag"],
+        "score": ["", "correct", "typo"],
+        "numbers": [[], [0, 1]],
+        "candidate": ["2"],
+        "unseal": [unseal],
+    }
+    names = [name for name in choices if name in rpc.input_type.fields_by_name]
+    for values in itertools.product(*(choices[name] for name in names)):
+        with contextlib.suppress(TypeError):
+            yield GetMessageClass(rpc.input_type)(**dict(zip(names, values, strict=True)))
+
+
+def answer(api, rpc, request):
+    try:
+        reply = api.call(rpc, iter([request]) if rpc.client_streaming else request, timeout=30)
+        return "OK", str(list(reply) if rpc.server_streaming else reply)
+    except grpc.RpcError as refusal:
+        return refusal.code().name, refusal.details()
+
+
+def sweep(api, ids, unseal):
+    """Each RPC's statuses, and all that the replies said."""
+    statuses, said = {}, []
+    # Reads go first, so that they meet the data as it was planted.
+    rpcs = sorted(
+        reflected_rpcs(api),
+        key=lambda rpc: not rpc.name.startswith(("Get", "List", "Export", "Watch")),
+    )
+    for rpc in rpcs:
+        answers = [answer(api, rpc, request) for request in requests_for(rpc, ids, unseal)]
+        statuses[rpc.name] = {
+            details for status, details in answers if status == "PERMISSION_DENIED"
+        }
+        assert answers
+        assert "INTERNAL" not in dict(answers), rpc.name
+        said += [details for _, details in answers]
+    return statuses, "\n".join(said)
+
+
+@pytest.mark.parametrize("role", LEAST_ROLE)
+def test_no_rpc_shows_the_holdout_or_admits_the_wrong_role(api, caplog, role):
+    caplog.set_level(logging.DEBUG, "evalplane")
+    ids, caller = plant(api), api.as_role(role)
+
+    denials, said = sweep(caller, ids, unseal=False)
+    if role != "admin":
+        said += sweep(caller, ids, unseal=True)[1]
+
+    assert CANARY not in said + caplog.text
+    assert set(denials) == set(" ".join(LEAST_ROLE.values()).split())
+    let_in = {name for name, details in denials.items() if f"call {name}," not in "".join(details)}
+    assert let_in == {name for held in INCLUDES[role] for name in LEAST_ROLE[held].split()}
+    assert "no access rule" not in said
+
+
+def test_admin_who_unseals_sees_every_part_and_is_audited(api):
+    _, said = sweep(api, plant(api), unseal=True)
+
+    assert [part for part in PARTS if f"{CANARY}-{part}" not in said] == []
+    events = api.ListAuditEvents(page_size=1000).events
+    assert {event.detail for event in events if event.action == "holdout.unseal"} >= {
+        "listed items",
+        "exported items",
+        "listed runs",
+        "exported runs",
+        "listed regressions",
+        "read the report",
+    }
+
+
+def test_holdout_figures_are_shown_only_at_the_end(api):
+    experiment, worker = api.experiment(12, split=HOLDOUT), api.worker()
+    proposer = api.as_role("proposer")
+    worker.complete(*map(result, worker.claim_now(11)))
+
+    report = proposer.GetReport(id=experiment.id).report
+    assert [field.name for field, _ in report.ListFields()] == ["withheld"]
+
+    worker.finish()
+    assert proposer.GetReport(id=experiment.id).report.candidate.scores[0].mean == 1
+
+
+def test_holdout_figures_need_ten_items(api):
+    experiment = api.experiment(9, split=HOLDOUT)
+    api.worker().finish()
+    assert api.GetReport(id=experiment.id, unseal=True).report.candidate.scores
+    assert "10 items" in api.GetReport(id=experiment.id).report.withheld
+
+
+def test_figure_that_few_holdout_items_carry_is_left_out(api):
+    experiment = api.experiment(12, split=HOLDOUT)
+    api.worker().finish(
+        lambda run: result(run, usage={"cost_usd": 1} if run.claim.run < 9 else None)
+    )
+    assert not api.GetReport(id=experiment.id).report.candidate.HasField("cost_usd")
+
+
+def test_only_an_admin_starts_or_steers_a_holdout_experiment(api):
+    experiment, approver = api.experiment(1, split=HOLDOUT), api.as_role("approver")
+    with refused("PERMISSION_DENIED", "holdout"):
+        approver.CreateExperiment(subject=SUBJECT, dataset="cases", candidate="1", split=HOLDOUT)
+    for steer in (approver.CancelExperiment, approver.ResumeExperiment):
+        with refused("PERMISSION_DENIED", "holdout"):
+            steer(id=experiment.id)
+    assert len(api.ListExperiments().experiments) == 1
