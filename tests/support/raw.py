@@ -125,12 +125,14 @@ def failure(run, kind="AGENT", message="boom", usage=None, **fields):
 
 
 class RawWorker:
-    """Sends only what a test tells it to: it does not even heartbeat."""
+    """Sends only what a test tells it to: not even heartbeats, until `keep_alive`."""
 
     def __init__(self, api, name, subjects, **hello):
         self._outbox = queue.SimpleQueue()
         self._parts = {name: queue.SimpleQueue() for name in ("ack", "assign", "aborts", "drain")}
         self._ended = queue.SimpleQueue()
+        self._gone = threading.Event()
+        self._given = []
         self.versions = []
         self._call = api.Work(iter(self._outbox.get, None))
         self.send(hello=leases_pb2.Hello(worker_id=name, subjects=subjects, **hello))
@@ -145,6 +147,7 @@ class RawWorker:
         with contextlib.suppress(grpc.RpcError):
             for frame in self._call:
                 self.versions += frame.assign.versions
+                self._given += frame.assign.runs
                 for field, part in frame.ListFields():
                     self._parts[field.name].put(part)
         self._ended.put((self._call.code().name, self._call.details()))
@@ -181,6 +184,18 @@ class RawWorker:
     def heartbeat(self, *runs):
         self.send(heartbeat={"claims": [run.claim for run in runs]})
 
+    def keep_alive(self):
+        """Heartbeat from now on."""
+
+        def beat():
+            while not self._gone.wait(
+                self.welcome.heartbeat_interval.ToTimedelta().total_seconds()
+            ):
+                self.heartbeat(*self._given)
+
+        threading.Thread(target=beat, daemon=True).start()
+        return self
+
     def finish(self, outcome=result):
         """Work until nothing is left, and return the runs that it was given."""
         given = []
@@ -194,5 +209,6 @@ class RawWorker:
         return self._ended.get(timeout=PATIENCE)
 
     def vanish(self):
+        self._gone.set()
         self._call.cancel()
         self._outbox.put(None)
