@@ -1,6 +1,7 @@
 """Run functions for the command line to load."""
 
 import sys
+import threading
 
 import evalplane
 
@@ -34,6 +35,11 @@ def on_cue(run):
     print("begun", flush=True)
     sys.stdin.readline()
     return scored(run)
+
+
+def stuck(run):
+    print("begun", flush=True)
+    threading.Event().wait()
 
 
 def echo(run):

@@ -17,8 +17,11 @@ def lines_of(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
 
 
-def read_until(stream, text):
-    assert any(text in line for line in stream), f"the command never printed {text}"
+def read_until(stream, *texts):
+    while texts:
+        line = stream.readline()
+        assert line, f"the command never printed {texts}"
+        texts = [text for text in texts if text not in line]
 
 
 def test_report_shows_counts_difference_cost_and_what_to_do_next(cli, sums):
@@ -39,6 +42,10 @@ def test_several_trials_show_pass_k_and_no_count(cli, sums):
 
     assert re.search(r"pass\^1 +pass\^2 +pass\^3\n", report)
     assert "passed" not in report
+
+
+def test_forgotten_grader_is_pointed_out(cli, sums):
+    assert "No run has a score" in cli(RUN, "--worker", f"{AGENTS}:add_one").out
 
 
 def test_json_is_alone_on_stdout_and_unmeasured_is_null(cli, sums):
@@ -129,9 +136,7 @@ def test_ctrl_c_keeps_the_run_in_flight_and_prints_the_command_that_goes_on(cli,
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
-        read_until(process.stderr, "Experiment 1")
-        while not any(worker.claims for worker in sums.list_workers()):
-            pass
+        read_until(process.stderr, "Experiment 1", "begun")
         process.send_signal(signal.SIGINT)
         read_until(process.stderr, "Finishing the runs in flight")
         process.stdin.close()
@@ -144,6 +149,19 @@ def test_ctrl_c_keeps_the_run_in_flight_and_prints_the_command_that_goes_on(cli,
     assert done.returncode == 0
     assert done.stderr.count(b"begun") == 24 - len(kept)
     assert {run.number: run.finished_at for run in sums.list_runs(1)}.items() > kept.items()
+
+
+def test_second_ctrl_c_gives_a_stuck_run_back(sums):
+    command = [*EVALPLANE, *RUN.split(), "--worker", f"{AGENTS}:stuck"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        read_until(process.stderr, "Experiment 1", "begun")
+        process.send_signal(signal.SIGINT)
+        read_until(process.stderr, "Finishing the runs in flight")
+        process.send_signal(signal.SIGINT)
+        read_until(process.stderr, "evalplane experiment resume 1")
+
+    assert process.returncode == 130
+    assert not any(worker.claims for worker in sums.list_workers())
 
 
 def test_worker_command_serves_is_listed_and_drains_on_sigterm(cli, sums):

@@ -13,9 +13,9 @@ from evalplane.cli import exit_codes
 from evalplane.cli.discovery import SoleClient
 from evalplane.cli.progress import progress_bar
 from evalplane.cli.records import print_json, record, run_line
-from evalplane.cli.report import plan, print_report, state_word
+from evalplane.cli.report import print_report, state_word
 from evalplane.cli.tables import counted
-from evalplane.cli.terminal import say, tell
+from evalplane.cli.terminal import say, tell, tell_note
 from evalplane.cli.user_code import running_user_code, worker_arguments
 from evalplane.client import Client
 from evalplane.errors import InvalidInput, WrongState
@@ -146,28 +146,23 @@ def _own_worker(plane: Client, subject: str, how: Following) -> Iterator[str | N
     pool = _PRIVATE_POOL + secrets.token_hex(4)
     arguments = worker_arguments(how.worker, how.grade, how.concurrency)
     worker = plane.eval_worker(subjects=[subject], pool=pool, **arguments)
-    with running_user_code():
-        worker.start()
+    with running_user_code(), worker:
         try:
             yield pool
         except KeyboardInterrupt:
             tell("Finishing the runs in flight; Ctrl-C again gives them back.")
+            worker.stop()  # its own exit would give no grace after Ctrl-C
             raise
-        finally:
-            worker.stop()
 
 
 def _wait(plane: Client, experiment: pb.Experiment) -> None:
     if experiment.state != pb.EXPERIMENT_STATE_RUNNING:
         return
-    tell(f"Experiment {experiment.id}: {plan(experiment)}")
+    to_go = counted(experiment.planned_runs - experiment.finished_runs, "run")
+    tell(f"Experiment {experiment.id} is running, with {to_go} to go.")
     with progress_bar("Running", "runs") as advance:
-        for update in plane.watch_experiment(experiment.id, on_note=_warn):
+        for update in plane.watch_experiment(experiment.id, on_note=tell_note):
             advance(update.finished_runs, update.planned_runs)
-
-
-def _warn(note: str) -> None:
-    tell(f"warning: {note}")
 
 
 def _write_runs(plane: Client, experiment_id: int, out: Path, *, unseal: bool) -> None:

@@ -11,6 +11,13 @@ from evalplane.v1.datasets_pb2 import Split
 
 _FIRST_PASS_KS = 4
 _UNMEASURED = Figure("-")
+# Each with its heading, its field, and the least amount that is worth digits.
+_MEASURES = (
+    ("tokens", "tokens", "0.1"),
+    ("seconds", "seconds", "0.001"),
+    ("cost, $", "cost_usd", "0.000001"),
+)
+_AMOUNTS = ("mean", "median", "p90", "total")
 
 Arms = dict[str, pb.ArmReport]
 
@@ -24,7 +31,7 @@ def versions_compared(experiment: pb.Experiment) -> str:
     return f"v{experiment.candidate}{baseline}"
 
 
-def plan(experiment: pb.Experiment) -> str:
+def _plan(experiment: pb.Experiment) -> str:
     split = word_for(Split.DESCRIPTOR, experiment.split)
     return (
         f"{experiment.subject} {versions_compared(experiment)} on {experiment.dataset} "
@@ -33,7 +40,7 @@ def plan(experiment: pb.Experiment) -> str:
 
 
 def print_report(experiment: pb.Experiment, report: pb.Report) -> None:
-    say_wrapped(plan(experiment))
+    say_wrapped(_plan(experiment))
     say(
         f"Experiment {experiment.id} is {state_word(experiment)}: "
         f"{experiment.finished_runs:,} of {counted(experiment.planned_runs, 'run')} finished."
@@ -54,12 +61,7 @@ def print_report(experiment: pb.Experiment, report: pb.Report) -> None:
             _print_comparison(comparisons[name])
     if not scores and experiment.finished_runs and arms:
         say()
-        print_table(
-            [
-                {"no scores": label, "runs": arm.runs, "failed": arm.failed, "invalid": arm.invalid}
-                for label, arm in arms.items()
-            ]
-        )
+        _print_unscored(arms)
     _print_measures(arms)
     if notes := [note for note in (report.withheld, *report.notes, *experiment.warnings) if note]:
         say()
@@ -88,15 +90,26 @@ def _print_score(name: str, arms: Arms, trials: int) -> None:
         ]
     )
     most_tries = max(len(score.pass_k) for score in summaries.values())
-    if most_tries > 1:
+    if most_tries > 1 and any(any(score.pass_k) for score in summaries.values()):
         tries = sorted({*range(1, min(most_tries, _FIRST_PASS_KS) + 1), most_tries})
         print_table([_pass_k_row(label, score, tries) for label, score in summaries.items()])
-    for label, score in summaries.items():
-        if score.HasField("mean_after_retries"):
-            say_wrapped(
-                f"{label} has the mean {_figure(score.mean_after_retries)} after retries, "
-                f"which finished {arms[label].recovered:,} of its failed runs."
-            )
+    if retried := [
+        f"{label} {_figure(score.mean_after_retries)}"
+        for label, score in summaries.items()
+        if score.HasField("mean_after_retries")
+    ]:
+        say(f"mean after retries: {', '.join(retried)}")
+
+
+def _print_unscored(arms: Arms) -> None:
+    print_table(
+        [
+            {"": label, "runs": arm.runs, "failed": arm.failed, "invalid": arm.invalid}
+            for label, arm in arms.items()
+        ]
+    )
+    if any(arm.runs > arm.failed + arm.invalid for arm in arms.values()):
+        say("No run has a score: return Result(output, scores=...), or add --grade.")
 
 
 def _is_pass_or_fail(score: pb.ScoreSummary) -> bool:
@@ -133,13 +146,10 @@ def _print_measures(arms: Arms) -> None:
         {
             "per run": title,
             "arm": label,
-            "mean": _amount(measure.mean),
-            "median": _amount(measure.median),
-            "p90": _amount(measure.p90),
-            "total": _amount(measure.total),
+            **{name: _amount(getattr(measure, name), finest) for name in _AMOUNTS},
             "runs": measure.measured,
         }
-        for title, field in (("tokens", "tokens"), ("seconds", "seconds"), ("cost, $", "cost_usd"))
+        for title, field, finest in _MEASURES
         for label, arm in arms.items()
         if (measure := getattr(arm, field)).measured
     ]
@@ -158,10 +168,10 @@ def _figure(value: float, sign: str = "") -> str:
     return format(value, sign + ("z.4f" if abs(value) < 1e6 else ".4e"))
 
 
-def _amount(value: float) -> Figure:
-    """Three significant digits, so that a small cost never reads as none."""
-    if not 1e-9 <= value < 1e12:
-        return Figure(f"{value:.3g}")
+def _amount(value: float, finest: str) -> Figure:
+    """At least three significant digits, and never 0 for an amount that is only small."""
+    if 0 < value < float(finest):
+        return Figure(f"<{finest}")
     return Figure(f"{value:,.0f}" if value >= 100 else f"{Decimal(f'{value:.3g}'):f}")
 
 

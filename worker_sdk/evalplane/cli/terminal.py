@@ -34,6 +34,10 @@ def tell(notice: str) -> None:
     print(printable(notice), file=sys.stderr, flush=True)
 
 
+def tell_note(note: str) -> None:
+    tell(f"note: {note}")
+
+
 class _Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for line in self.format(record).split("\n"):

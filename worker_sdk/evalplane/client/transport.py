@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
-from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import grpc
@@ -45,14 +44,13 @@ def new_request_id() -> str:
 
 class Transport:
     def __init__(self, address: str | None = None, api_key: str | None = None) -> None:
-        self._address = address
-        self._api_key = api_key
+        self._endpoint = Endpoint.find(address, api_key)
         self._opening = threading.Lock()
         self._channels: dict[int, grpc.Channel] = {}
 
-    @cached_property
+    @property
     def endpoint(self) -> Endpoint:
-        return Endpoint.find(self._address, self._api_key)
+        return self._endpoint
 
     @property
     def _channel(self) -> grpc.Channel:

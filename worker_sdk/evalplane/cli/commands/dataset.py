@@ -19,8 +19,9 @@ from evalplane.cli.tables import (
     print_list,
     print_outcome,
 )
-from evalplane.cli.terminal import say, tell
+from evalplane.cli.terminal import say, tell_note
 from evalplane.client.words import word_for
+from evalplane.errors import NotFound
 from evalplane.item_files import Columns, export_line
 from evalplane.v1 import datasets_pb2 as pb
 
@@ -70,20 +71,24 @@ def import_file(
 ) -> None:
     """Add a file's items to a dataset, all or none."""
     size = file.stat().st_size or None
+    columns = Columns(inputs or (), expected=expected, id=id_column, split=split_column, tags=tags)
     with connect() as plane, progress_bar("Importing", "bytes") as advance:
-        answer = plane.import_dataset(
-            file,
-            name=name,
-            subject=subject,
-            columns=Columns(
-                input=inputs or (), expected=expected, id=id_column, split=split_column, tags=tags
-            ),
-            holdout_fraction=holdout_fraction,
-            format=file_format,
-            encoding=encoding,
-            on_progress=lambda read: advance(read, size),
-            on_note=lambda note: tell(f"note: {note}"),
-        )
+        try:
+            answer = plane.import_dataset(
+                file,
+                name=name,
+                subject=subject,
+                columns=columns,
+                holdout_fraction=holdout_fraction,
+                format=file_format,
+                encoding=encoding,
+                on_progress=lambda read: advance(read, size),
+                on_note=tell_note,
+            )
+        except NotFound as error:
+            if subject:
+                raise
+            raise NotFound(f"{error}, or add --subject to create it") from None
     _print_changes(answer, as_json)
 
 
@@ -190,7 +195,7 @@ def export(
         for item in plane.export_items(name, split=split, unseal=unseal):
             print(export_line(item))
     if sealed:
-        tell(f"note: left out {counted(sealed, 'holdout item')}; an admin can add --unseal")
+        tell_note(f"left out {counted(sealed, 'holdout item')}; an admin can add --unseal")
 
 
 @verbs.command()
@@ -260,4 +265,4 @@ def _print_changes(answer: pb.AddItemsResponse | pb.ImportItemsResponse, as_json
         say(_size(answer.dataset))
     if changes.kept_split:
         kept = counted(changes.kept_split, "item")
-        tell(f"note: {kept} stayed in the split where the subject first had the same input")
+        tell_note(f"{kept} stayed in the split where the subject first had the same input")
