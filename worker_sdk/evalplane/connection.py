@@ -21,6 +21,7 @@ _CHANNEL_OPTIONS = (
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.min_reconnect_backoff_ms", 5_000),  # despite its name, the time allowed to connect
     ("grpc.max_reconnect_backoff_ms", 1_000),
     # A shared pool would hand a new channel the backoff of an old one.
     ("grpc.use_local_subchannel_pool", 1),

@@ -54,7 +54,7 @@ class _Numbers(TypeDecorator[Sequence[int]]):
         return dialect.type_descriptor(Text() if dialect.name == "sqlite" else ARRAY(BigInteger))
 
     def process_bind_param(self, value: Sequence[int] | None, dialect: Dialect) -> Any:
-        return json.dumps(value) if dialect.name == "sqlite" else value
+        return json.dumps(value) if dialect.name == "sqlite" else sorted(value or ())
 
 
 class _Among(FunctionElement[bool]):
@@ -68,7 +68,9 @@ def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, numbers = (compiler.process(clause, **options) for clause in element.clauses)
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each({numbers}))"
-    return f"{column} = ANY({numbers})"
+    # Without statistics the planner may apply ANY as a filter, so the range bounds its scan.
+    span = f"({numbers})[1] AND ({numbers})[cardinality({numbers})]"
+    return f"({column} = ANY({numbers}) AND {column} BETWEEN {span})"
 
 
 def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:

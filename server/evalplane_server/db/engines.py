@@ -15,6 +15,10 @@ from evalplane_server.db.dialect import SIGNAL_CHANNEL
 
 T = TypeVar("T")
 
+# Every query has its index. Left to choose, the planner takes a table that has just been filled
+# for a small one, and reads all of it for each page or batch until autovacuum has been by.
+_PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
+
 
 class Engine(Protocol):
     name: str
@@ -107,7 +111,7 @@ class PostgresEngine:
     async def _connect(self) -> Any:
         # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
         try:
-            return await self._asyncpg.connect(self._dsn, timeout=10)
+            return await self._asyncpg.connect(self._dsn, timeout=10, server_settings=_PLANNER)
         except (self._asyncpg.PostgresError, self._asyncpg.InterfaceError, ValueError) as refusal:
             raise ConnectionError(refusal) from None
 

@@ -52,7 +52,7 @@ def _rank(loaded: results.Results, score: str) -> _Ranking:
     if not score and len(names) <= 1:
         score = "".join(names)
     elif score not in names:
-        problem = f"no run has the score {quoted(score)}" if score else "name a score"
+        problem = f"no run has the score {quoted(score)}" if score else "name a score (--score)"
         raise InvalidInput(f"{problem}; the scores are {', '.join(names[:20]) or 'none'}")
     candidate, baseline = loaded.arms(score)
     worse = stats.regressions(candidate, baseline, stats.Scale())

@@ -28,8 +28,8 @@ def occupied(home: DataDir, may_share: bool) -> Iterator[bool]:
     except filelock.Timeout:
         if not may_share:
             raise WrongState(
-                f"another evalplane process has {home.path} open; wait for it, or run "
-                "`evalplane serve` so that commands can share the directory"
+                f"another evalplane process has {home.path} open; stop it or wait for it. "
+                "Commands can share the directory while one `evalplane serve` runs on it"
             ) from None
     except OSError as error:
         raise InvalidInput(f"cannot use {home.path} as the data directory: {error}") from None
