@@ -138,7 +138,7 @@ class NewItem(google.protobuf.message.Message):
     """The item's line in its file, for error messages."""
     @property
     def input(self) -> google.protobuf.struct_pb2.Value:
-        """Easier to type, but it reorders keys and rounds integers past 2^53."""
+        """Easier to type, but it sorts keys and rounds integers past 2^53."""
 
     @property
     def expected(self) -> google.protobuf.struct_pb2.Value: ...

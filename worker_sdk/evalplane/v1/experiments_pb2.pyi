@@ -35,6 +35,8 @@ class _ExperimentStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper
     """By a streak of infrastructure errors, until ResumeExperiment."""
     EXPERIMENT_STATE_DONE: _ExperimentState.ValueType  # 3
     EXPERIMENT_STATE_CANCELLED: _ExperimentState.ValueType  # 4
+    EXPERIMENT_STATE_STOPPED: _ExperimentState.ValueType  # 5
+    """A proposal needed no more of its runs."""
 
 class ExperimentState(_ExperimentState, metaclass=_ExperimentStateEnumTypeWrapper): ...
 
@@ -44,6 +46,8 @@ EXPERIMENT_STATE_PAUSED: ExperimentState.ValueType  # 2
 """By a streak of infrastructure errors, until ResumeExperiment."""
 EXPERIMENT_STATE_DONE: ExperimentState.ValueType  # 3
 EXPERIMENT_STATE_CANCELLED: ExperimentState.ValueType  # 4
+EXPERIMENT_STATE_STOPPED: ExperimentState.ValueType  # 5
+"""A proposal needed no more of its runs."""
 global___ExperimentState = ExperimentState
 
 class _Arm:
@@ -131,6 +135,7 @@ class Experiment(google.protobuf.message.Message):
     CREATED_BY_FIELD_NUMBER: builtins.int
     CREATED_AT_FIELD_NUMBER: builtins.int
     ENDED_AT_FIELD_NUMBER: builtins.int
+    PROPOSAL_ID_FIELD_NUMBER: builtins.int
     id: builtins.int
     subject: builtins.str
     dataset: builtins.str
@@ -147,6 +152,8 @@ class Experiment(google.protobuf.message.Message):
     planned_runs: builtins.int
     finished_runs: builtins.int
     created_by: builtins.str
+    proposal_id: builtins.int
+    """The proposal whose evidence this is. Only that proposal can stop or resume it."""
     @property
     def timeout(self) -> google.protobuf.duration_pb2.Duration: ...
     @property
@@ -178,10 +185,14 @@ class Experiment(google.protobuf.message.Message):
         created_by: builtins.str = ...,
         created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         ended_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        proposal_id: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "baseline", b"baseline", "created_at", b"created_at", "ended_at", b"ended_at", "timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "baseline", b"baseline", "candidate", b"candidate", "created_at", b"created_at", "created_by", b"created_by", "dataset", b"dataset", "ended_at", b"ended_at", "finished_runs", b"finished_runs", "id", b"id", "items", b"items", "planned_runs", b"planned_runs", "pool", b"pool", "split", b"split", "state", b"state", "state_reason", b"state_reason", "subject", b"subject", "timeout", b"timeout", "trials", b"trials", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "created_at", b"created_at", "ended_at", b"ended_at", "proposal_id", b"proposal_id", "timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "candidate", b"candidate", "created_at", b"created_at", "created_by", b"created_by", "dataset", b"dataset", "ended_at", b"ended_at", "finished_runs", b"finished_runs", "id", b"id", "items", b"items", "planned_runs", b"planned_runs", "pool", b"pool", "proposal_id", b"proposal_id", "split", b"split", "state", b"state", "state_reason", b"state_reason", "subject", b"subject", "timeout", b"timeout", "trials", b"trials", "warnings", b"warnings"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_proposal_id", b"_proposal_id"]) -> typing.Literal["proposal_id"] | None: ...
 
 global___Experiment = Experiment
 

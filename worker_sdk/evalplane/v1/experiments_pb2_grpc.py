@@ -29,7 +29,8 @@ class ExperimentServiceStub(object):
     """Runs a candidate version, and usually a baseline, on a snapshot of a dataset's split.
 
     Every call is for proposers. On a holdout, only an admin may start or steer an experiment, its
-    runs are shown only with `unseal`, and its report only once it has ended, over at least 10 items.
+    runs are shown only with `unseal`, and its report only at its end or at a proposal's looks,
+    over at least 10 items.
     """
 
     def __init__(self, channel):
@@ -94,7 +95,8 @@ class ExperimentServiceServicer(object):
     """Runs a candidate version, and usually a baseline, on a snapshot of a dataset's split.
 
     Every call is for proposers. On a holdout, only an admin may start or steer an experiment, its
-    runs are shown only with `unseal`, and its report only once it has ended, over at least 10 items.
+    runs are shown only with `unseal`, and its report only at its end or at a proposal's looks,
+    over at least 10 items.
     """
 
     def CreateExperiment(self, request, context):
@@ -231,7 +233,8 @@ class ExperimentService(object):
     """Runs a candidate version, and usually a baseline, on a snapshot of a dataset's split.
 
     Every call is for proposers. On a holdout, only an admin may start or steer an experiment, its
-    runs are shown only with `unseal`, and its report only once it has ended, over at least 10 items.
+    runs are shown only with `unseal`, and its report only at its end or at a proposal's looks,
+    over at least 10 items.
     """
 
     @staticmethod

@@ -21,7 +21,8 @@ class ExperimentServiceStub:
     """Runs a candidate version, and usually a baseline, on a snapshot of a dataset's split.
 
     Every call is for proposers. On a holdout, only an admin may start or steer an experiment, its
-    runs are shown only with `unseal`, and its report only once it has ended, over at least 10 items.
+    runs are shown only with `unseal`, and its report only at its end or at a proposal's looks,
+    over at least 10 items.
     """
 
     def __init__(self, channel: typing.Union[grpc.Channel, grpc.aio.Channel]) -> None: ...
@@ -89,7 +90,8 @@ class ExperimentServiceAsyncStub:
     """Runs a candidate version, and usually a baseline, on a snapshot of a dataset's split.
 
     Every call is for proposers. On a holdout, only an admin may start or steer an experiment, its
-    runs are shown only with `unseal`, and its report only once it has ended, over at least 10 items.
+    runs are shown only with `unseal`, and its report only at its end or at a proposal's looks,
+    over at least 10 items.
     """
 
     CreateExperiment: grpc.aio.UnaryUnaryMultiCallable[
@@ -156,7 +158,8 @@ class ExperimentServiceServicer(metaclass=abc.ABCMeta):
     """Runs a candidate version, and usually a baseline, on a snapshot of a dataset's split.
 
     Every call is for proposers. On a holdout, only an admin may start or steer an experiment, its
-    runs are shown only with `unseal`, and its report only once it has ended, over at least 10 items.
+    runs are shown only with `unseal`, and its report only at its end or at a proposal's looks,
+    over at least 10 items.
     """
 
     @abc.abstractmethod

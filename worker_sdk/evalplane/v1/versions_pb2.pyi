@@ -94,7 +94,7 @@ class CreateVersionRequest(google.protobuf.message.Message):
     request_id: builtins.str
     @property
     def content(self) -> google.protobuf.struct_pb2.Value:
-        """Easier to type, but it reorders keys and rounds integers past 2^53."""
+        """Easier to type, but it sorts keys and rounds integers past 2^53."""
 
     def __init__(
         self,
