@@ -107,7 +107,7 @@ class EvalWorker(_Worker):
             self._lifecycle.wait()
 
     def run_once(self) -> RunSummary:
-        """Claim up to `concurrency` runs, execute them and wait until the server has stored them."""
+        """Claim up to `concurrency` runs, execute them and wait until they are stored."""
         shutdown.register(self._lifecycle)
         try:
             return self._lifecycle.run_once()

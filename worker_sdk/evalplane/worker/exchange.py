@@ -86,7 +86,7 @@ class Exchange:
                 stream.heartbeat_due = now + _heartbeat_seconds(frame.welcome)
                 ledger.send_again()
             ledger.acknowledge(frame.ack)
-            if frame.HasField("assign"):
+            if frame.HasField("assign") and not stream.said_goodbye:  # which released them all
                 self._accept(stream, frame.assign, now)
             if frame.aborts:
                 for abort in frame.aborts:

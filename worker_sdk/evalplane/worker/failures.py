@@ -60,7 +60,7 @@ _STATUS_OF_CODE = {
 _PART_CHARACTERS = 3_000
 
 
-def describe(error: BaseException, otherwise: ErrorKind) -> RunError:
+def describe(error: BaseException, otherwise: ErrorKind.ValueType) -> RunError:
     """Return the error as the server stores it, whatever its own methods do."""
     described = RunError(kind=otherwise, message=_message(error))
     with contextlib.suppress(BaseException):

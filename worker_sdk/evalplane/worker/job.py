@@ -110,7 +110,7 @@ class Job:
         return self._result(RunError(kind=blamed, message=message, final=True))
 
     @property
-    def _blamed(self) -> ErrorKind:
+    def _blamed(self) -> ErrorKind.ValueType:
         return ERROR_KIND_AGENT if self._output_json is None else ERROR_KIND_GRADER
 
     def _take_output(self, output: object) -> None:
