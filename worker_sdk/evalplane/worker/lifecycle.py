@@ -142,7 +142,8 @@ class Lifecycle:
         exchange, ledger = self.exchange, self._ledger
         ledger.release_running(time.monotonic())
         exchange.announce()
-        self._changed.wait_for(lambda: not ledger.lingering, ABORT_SECONDS)
+        # Aborted runs get a moment to clean up; those already reported have had theirs.
+        self._changed.wait_for(lambda: ledger.next_due() == math.inf, ABORT_SECONDS)
         if not self._changed.wait_for(lambda: not self._connecting, GOODBYE_SECONDS):
             ledger.drop_results()
             if exchange.stream:
