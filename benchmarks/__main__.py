@@ -3,19 +3,23 @@
 import argparse
 import sys
 
-from benchmarks import scale, throughput
+from benchmarks import scale, throughput, verdicts
 from tests.support.postgres import find_programs, throwaway_postgres
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("table", nargs="?", choices=["throughput", "scale"], default="throughput")
-parser.add_argument("--runs", type=int, help="default: 50,000, or 100,000 for scale")
+tables = ["throughput", "scale", "verdicts"]
+parser.add_argument("table", nargs="?", choices=tables, default="throughput")
+parser.add_argument("--size", type=int, help="runs, items or proposals, as the table has it")
 parser.add_argument("--rounds", type=int, default=3)
 options = parser.parse_args()
 
-if not find_programs():
-    sys.exit("The benchmarks start their own PostgreSQL, and none is installed.")
-with throwaway_postgres() as postgres:
-    if options.table == "throughput":
-        throughput.measure(postgres, options.runs or 50_000, options.rounds)
-    else:
-        scale.measure(postgres, options.runs or 100_000)
+if options.table == "verdicts":
+    verdicts.measure(options.size or 2_000)
+elif not find_programs():
+    sys.exit("This benchmark starts its own PostgreSQL, and none is installed.")
+else:
+    with throwaway_postgres() as postgres:
+        if options.table == "throughput":
+            throughput.measure(postgres, options.size or 50_000, options.rounds)
+        else:
+            scale.measure(postgres, options.size or 100_000)

@@ -14,7 +14,9 @@ from evalplane.v1 import (
     datasets_pb2,
     experiments_pb2,
     leases_pb2,
+    policies_pb2,
     projects_pb2,
+    proposals_pb2,
     runs_pb2,
     versions_pb2,
 )
@@ -24,7 +26,15 @@ PATIENCE = 30
 
 RPCS = {
     rpc.name: rpc
-    for module in (datasets_pb2, experiments_pb2, leases_pb2, projects_pb2, versions_pb2)
+    for module in (
+        datasets_pb2,
+        experiments_pb2,
+        leases_pb2,
+        policies_pb2,
+        projects_pb2,
+        proposals_pb2,
+        versions_pb2,
+    )
     for service in module.DESCRIPTOR.services_by_name.values()
     for rpc in service.methods
 }
@@ -101,6 +111,10 @@ class Api:
     def settled(self, experiment):
         """The experiment once it is no longer running."""
         return list(self.WatchExperiment(id=experiment.id))[-1].experiment
+
+    def verdict(self, proposal):
+        """The proposal once it is no longer gathering."""
+        return list(self.WatchProposal(id=proposal.id))[-1].proposal
 
     def worker(self, name="w", subjects=(SUBJECT,), **hello):
         self._workers.append(RawWorker(self, name, subjects, **hello))

@@ -15,6 +15,9 @@ def _refuse_constant(name: str) -> NoReturn:
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 _decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
 
+# Equal for equal values, key order aside. Unlike `==`, it tells 1 from 1.0 and from true.
+canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
 
 def dump(value: object, what: str) -> str:
     """Return `value` as JSON text within the limits, or raise InvalidInput that names `what`."""

@@ -19,10 +19,12 @@ def check_scores(scores: Sequence[Score]) -> dict[str, float]:
             f"the run has {len(scores):,} scores; the limit is {limits.SCORES_PER_RUN}"
         )
     values: dict[str, float] = {}
+    seen: set[str] = set()
     for score in scores:
         name, value = check_label(score.name, "the score name"), score.value
-        if name in values:
+        if name in seen:
             raise InvalidInput(f"the score {quoted(name)} is given twice")
+        seen.add(name)
         if not abs(value) <= LARGEST_NUMBER:
             shown = "NaN" if math.isnan(value) else value
             raise InvalidInput(

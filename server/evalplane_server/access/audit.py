@@ -1,17 +1,26 @@
 """The audit log: who did what to what, and when. It holds nothing sealed."""
 
+from typing import Protocol
+
 from sqlalchemy import insert, select
 
 from evalplane.free_text import storable
 from evalplane.v1 import projects_pb2 as pb
-from evalplane_server.access.callers import Caller
 from evalplane_server.access.tables import audit_events
 from evalplane_server.db import NOW, Transaction
 from evalplane_server.fields import timestamp
 from evalplane_server.paging import Page
 
 
-def record(tx: Transaction, caller: Caller, action: str, target: str, detail: str = "") -> None:
+class Actor(Protocol):
+    @property
+    def project_id(self) -> int: ...
+
+    @property
+    def actor(self) -> str: ...
+
+
+def record(tx: Transaction, caller: Actor, action: str, target: str, detail: str = "") -> None:
     tx.execute(
         insert(audit_events).values(
             project_id=caller.project_id,

@@ -12,7 +12,7 @@ from evalplane.free_text import check_label
 from evalplane.v1 import projects_pb2 as pb
 from evalplane_server.access import audit, retries
 from evalplane_server.access.callers import Caller, Role
-from evalplane_server.access.tables import keys, projects
+from evalplane_server.access.tables import keys, lock_project
 from evalplane_server.db import NOW, Row, Transaction, among
 from evalplane_server.fields import timestamp
 from evalplane_server.paging import Page
@@ -85,9 +85,7 @@ def list_keys(tx: Transaction, project_id: int, page: Page) -> pb.ListKeysRespon
 
 
 def revoke(tx: Transaction, caller: Caller, key_id: int) -> pb.Key:
-    # The lock keeps two admins from revoking each other at once.
-    project = select(projects.c.id).where(projects.c.id == caller.project_id)
-    tx.execute(project.with_for_update(key_share=True))
+    lock_project(tx, caller.project_id)  # or two admins could revoke each other at once
     if get(tx, caller.project_id, key_id).HasField("revoked_at"):
         return get(tx, caller.project_id, key_id)
     others = select(keys).where(

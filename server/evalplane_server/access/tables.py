@@ -1,6 +1,6 @@
-from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Table, Text
+from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Table, Text, select
 
-from evalplane_server.db import Id, Moment, metadata
+from evalplane_server.db import Id, Moment, Transaction, metadata
 
 projects = Table(
     "projects",
@@ -46,3 +46,10 @@ answers = Table(
     Column("answer", LargeBinary),
     Column("created_at", Moment, nullable=False, index=True),
 )
+
+
+def lock_project(tx: Transaction, project_id: int) -> None:
+    """Changes to one project's keys and policies happen one at a time."""
+    tx.execute(
+        select(projects.c.id).where(projects.c.id == project_id).with_for_update(key_share=True)
+    )

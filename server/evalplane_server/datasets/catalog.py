@@ -25,6 +25,11 @@ def find(tx: Transaction, project_id: int, name: str) -> Row:
     raise NotFound(f'there is no dataset "{name}"; see `evalplane dataset list`')
 
 
+def most_recent(tx: Transaction, subject_id: int) -> Row | None:
+    usable = _WITH_SUBJECT.where(datasets.c.subject_id == subject_id, ~datasets.c.archived)
+    return tx.first(usable.order_by(datasets.c.id.desc()).limit(1))
+
+
 def lock(tx: Transaction, project_id: int, name: str) -> Row:
     """Find a dataset, and keep its subject's items as they are until the transaction ends."""
     subjects.lock(tx, find(tx, project_id, name).subject_id)

@@ -1,7 +1,6 @@
 """Checks new items and hashes them, before the database sees any."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,8 +13,6 @@ from evalplane_server.access import Caller, Role
 from evalplane_server.access.seal import check_split
 from evalplane_server.datasets.items import pack_tags
 from evalplane_server.fields import json_body
-
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def _hash(text: str) -> bytes:
@@ -61,10 +58,10 @@ class Intake:
         size = json_text.size(f"{label}{tags}{input_json}{expected_json or ''}")
         json_text.check_size(size, "the item")
 
-        input_hash = _hash(_canonical(json_text.load(input_json, "the input")))
+        input_hash = _hash(json_text.canonical(json_text.load(input_json, "the input")))
         expected = ""
         if expected_json is not None:
-            expected = _canonical(json_text.load(expected_json, "the expected value"))
+            expected = json_text.canonical(json_text.load(expected_json, "the expected value"))
         identity = _hash(f"id {check_label(label, 'the id')}") if label else input_hash
         content_hash = _hash(f"{input_hash.hex()}{tags}\n{expected}")
         self.body_hash.update(b"%b%b%d%d" % (identity, content_hash, named_split, required))

@@ -88,12 +88,13 @@ def message(row: Row) -> pb.Experiment:
         pool=row.pool,
         state=row.state,
         state_reason=row.state_reason,
-        items=row.item_count,
-        planned_runs=row.item_count * Layout.of(row).runs_per_item,
+        items=row.required_items + row.item_count,
+        planned_runs=Layout.of(row).runs_through(row.item_count),
         finished_runs=row.finished_runs,
         created_by=row.created_by,
         created_at=timestamp(row.created_at),
         ended_at=timestamp(row.ended_at),
+        proposal_id=row.proposal_id,
     )
     experiment.timeout.FromTimedelta(timedelta(seconds=row.timeout))
     if row.state == pb.EXPERIMENT_STATE_RUNNING and not row.is_served:

@@ -12,20 +12,21 @@ from evalplane.v1 import experiments_pb2 as pb
 from evalplane_server import stats
 from evalplane_server.experiments.results import Results
 from evalplane_server.fields import counted
+from evalplane_server.policies.policy import Policy
 
 _FINDINGS = {stats.Finding.BETTER: pb.FINDING_BETTER, stats.Finding.WORSE: pb.FINDING_WORSE}
 
 
-def report(results: Results, versions: list[int], fewest_items: int) -> pb.Report:
+def report(results: Results, versions: list[int], policy: Policy, fewest_items: int) -> pb.Report:
     """Leave out each figure, and each score's name, that rests on fewer than `fewest_items`."""
     arms = [_arm(results, arm, version, fewest_items) for arm, version in enumerate(versions)]
     built = pb.Report(code_revisions=sorted(filter(None, results.code_revisions)))
     names = results.score_names()
     for name in sorted(names[: limits.SCORES_PER_RUN]):
-        if _items_with(~np.isnan(results.values(name))) < fewest_items:
+        if items_with(~np.isnan(results.values(name))) < fewest_items:
             continue
-        trials = results.arms(name)
-        assessment = stats.assess(trials[0], trials[1] if trials[1:] else None, stats.Scale())
+        trials, scale = results.arms(name), policy.scale_of(name, names)
+        assessment = stats.assess(trials[0], trials[1] if trials[1:] else None, scale)
         summaries = (assessment.candidate, assessment.baseline)
         for arm, arm_trials, summary in zip(arms, trials, summaries, strict=False):
             assert summary is not None
@@ -43,14 +44,14 @@ def report(results: Results, versions: list[int], fewest_items: int) -> pb.Repor
     return built
 
 
-def _items_with(runs: NDArray[np.bool_]) -> int:
+def items_with(runs: NDArray[np.bool_]) -> int:
     return int(runs.any(axis=tuple(range(1, runs.ndim))).sum())
 
 
 def _arm(results: Results, arm: int, version: int, fewest_items: int) -> pb.ArmReport:
     def measure(values: NDArray[np.float64]) -> pb.Measure | None:
         found = stats.measure(values[:, arm].ravel())
-        enough = _items_with(~np.isnan(values[:, arm])) >= fewest_items
+        enough = items_with(~np.isnan(values[:, arm])) >= fewest_items
         return pb.Measure(**asdict(found)) if found and enough else None
 
     status, agent_failed = results.status[:, arm], results.agent_failed[:, arm]
@@ -136,6 +137,7 @@ def _notes(results: Results, arms: list[pb.ArmReport]) -> list[str]:
     for name in sorted({score.name for arm in arms for score in arm.scores if score.out_of_bounds}):
         notes.append(
             f"{quoted(name)} leaves its bounds, so it has a t interval, "
-            "and a failed run counts as the worst value seen"
+            "and a failed run counts as the worst value seen; a policy can declare its bounds "
+            "and whether lower is better"
         )
     return notes

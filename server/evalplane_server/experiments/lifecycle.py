@@ -4,6 +4,8 @@ import secrets
 from dataclasses import dataclass
 
 from sqlalchemy import (
+    ColumnElement,
+    and_,
     bindparam,
     delete,
     exists,
@@ -25,14 +27,14 @@ from evalplane_server.access.seal import check_split
 from evalplane_server.datasets import catalog as datasets
 from evalplane_server.datasets.tables import items
 from evalplane_server.db import NOW, Row, Transaction
-from evalplane_server.experiments import catalog, plan, topics
+from evalplane_server.experiments import catalog, looks, plan, topics
 from evalplane_server.experiments.tables import experiments, open_runs, runs
 from evalplane_server.fields import DEFAULT_POOL, check_name
+from evalplane_server.policies import catalog as policies
+from evalplane_server.policies.policy import MOST_TRIALS, Policy, check_timeout
 from evalplane_server.versions import catalog as versions
 
 DEFAULT_TIMEOUT_SECONDS = 600
-LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
-MOST_TRIALS = 100
 
 _LOCK = (
     select(experiments, NOW.label("now"))
@@ -52,6 +54,10 @@ class Design:
     trials: int
     pool: str
     timeout: float
+    policy: Policy
+    proposal_id: int | None = None
+    run_budget: int | None = None
+    cost_budget: float | None = None
 
 
 def lock(tx: Transaction, experiment_id: int) -> Row | None:
@@ -74,18 +80,19 @@ def create(
 
 
 def start(tx: Transaction, actor: str, design: Design) -> Row:
-    """The design's dataset must be locked."""
-    dataset = design.dataset
-    item_count = dataset.dev_items if design.split == SPLIT_DEV else dataset.holdout_items
-    if not item_count:
+    """The design's dataset must be locked. A proposal's experiment waits for `looks.aim_at`."""
+    dataset, is_gated = design.dataset, design.proposal_id is not None
+    counts = select(func.count(), func.count().filter(items.c.required), func.max(items.c.size))
+    total, required, largest = tx.one(
+        counts.where(plan.members(dataset.id, design.split, is_gated))
+    )
+    if not total:
         raise WrongState(
             f'the dataset "{dataset.name}" has {dataset.dev_items:,} dev and '
             f"{dataset.holdout_items:,} holdout items; choose a split that has some"
         )
+    required = required if is_gated else 0
     layout = plan.Layout(1 if design.baseline is None else 2, design.trials)
-    largest = select(func.max(items.c.size)).where(
-        items.c.dataset_id == dataset.id, items.c.split == design.split
-    )
     statement = insert(experiments).values(
         project_id=dataset.project_id,
         subject_id=dataset.subject_id,
@@ -96,14 +103,23 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         trials=design.trials,
         pool=design.pool,
         timeout=design.timeout,
-        seed=secrets.randbits(62),
-        item_count=item_count,
-        largest_item=largest.scalar_subquery(),
+        seed=new_seed(),
+        policy_json=design.policy.to_json(),
+        required_items=required,
+        item_count=total - required,
+        largest_item=largest,
         state=pb.EXPERIMENT_STATE_RUNNING,
         state_reason="",
         cursor=0,
-        run_limit=item_count * layout.runs_per_item,
+        run_limit=0 if is_gated else layout.runs_through(total),
         resumes=0,
+        proposal_id=design.proposal_id,
+        looked_at_items=0,
+        run_budget=design.run_budget,
+        cost_budget=design.cost_budget,
+        claims=0,
+        cost_usd=0,
+        costed_claims=0,
         created_by=actor,
         created_at=NOW,
     )
@@ -111,6 +127,10 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
     plan.store(tx, experiment)
     tx.announce(topics.WORK)
     return experiment
+
+
+def new_seed() -> int:
+    return secrets.randbits(62)
 
 
 def finish_if_complete(tx: Transaction, experiment: Row) -> None:
@@ -127,6 +147,7 @@ def pause(tx: Transaction, experiment_id: int, errors: int, last_error: str) -> 
     if experiment.split == SPLIT_DEV:
         reason += f", the last: {last_error.strip().partition(chr(10))[0][:300]}"
     _set_state(tx, experiment, pb.EXPERIMENT_STATE_PAUSED, reason)
+    tx.announce(topics.LOOKS)
 
 
 def cancel(tx: Transaction, caller: Caller, experiment_id: int) -> pb.Experiment:
@@ -143,6 +164,7 @@ def end_early(tx: Transaction, experiment: Row, state: int, reason: str) -> None
         tx.announce(topics.claims_of(stream_id))
     tx.execute(update(open_runs).where(claimed).values(worker=None, stream_id=None, due_at=NOW))
     _set_state(tx, experiment, state, reason, ended_at=NOW)
+    tx.announce(topics.WORK)  # for the streams that await an answer
 
 
 def resume(tx: Transaction, caller: Caller, request: pb.ResumeExperimentRequest) -> pb.Experiment:
@@ -151,15 +173,25 @@ def resume(tx: Transaction, caller: Caller, request: pb.ResumeExperimentRequest)
     return catalog.get(tx, caller.project_id, request.id)
 
 
+def has_invalid_runs(tx: Transaction, experiment: Row) -> bool:
+    return bool(tx.scalar(select(exists().where(_invalid_runs_of(experiment)))))
+
+
+def _invalid_runs_of(experiment: Row) -> ColumnElement[bool]:
+    return and_(runs.c.experiment_id == experiment.id, runs.c.status == pb.RUN_STATUS_INVALID)
+
+
 def reopen(tx: Transaction, experiment: Row, pool: str) -> None:
-    """Set a locked experiment going, if any run is missing. Invalid runs get fresh budgets."""
-    invalid = (runs.c.experiment_id == experiment.id) & (runs.c.status == pb.RUN_STATUS_INVALID)
+    """Set a locked experiment going, if any run is missing. Invalid runs get fresh attempts."""
+    invalid = _invalid_runs_of(experiment)
     waiting = select(
         *(runs.c.experiment_id, runs.c.number, runs.c.attempt, null(), null()),
         *(runs.c.finished_at, NOW, literal(0), literal(0), false(), null()),
     ).where(invalid)
     tx.execute(insert(open_runs).from_select(list(open_runs.c), waiting))
     reopened = tx.execute(delete(runs).where(invalid)).rowcount
+    if reopened:
+        looks.change(tx, experiment, looked_at_items=0)  # that look's prefix has holes now
     if reopened or experiment.state != pb.EXPERIMENT_STATE_DONE:
         running = pb.EXPERIMENT_STATE_RUNNING
         _set_state(
@@ -179,8 +211,6 @@ def _design(tx: Transaction, project_id: int, request: pb.CreateExperimentReques
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     if request.HasField("timeout"):
         timeout = request.timeout.seconds + request.timeout.nanos / 1e9
-    if not 0 < timeout <= LONGEST_TIMEOUT_SECONDS:
-        raise InvalidInput(f"the timeout is {timeout:g} s; it must be above 0 and at most 7 days")
     return Design(
         dataset=dataset,
         split=check_split(request.split) or SPLIT_DEV,
@@ -188,13 +218,19 @@ def _design(tx: Transaction, project_id: int, request: pb.CreateExperimentReques
         baseline=versions.number_of(subject, request.baseline) if request.baseline else None,
         trials=request.trials or 1,
         pool=check_name(request.pool or DEFAULT_POOL, "pool"),
-        timeout=timeout,
+        timeout=check_timeout(timeout),
+        policy=policies.in_force(tx, project_id, subject.id),
     )
 
 
 def _lock_to_steer(tx: Transaction, caller: Caller, experiment_id: int, verb: str) -> Row:
     experiment = lock(tx, catalog.find(tx, caller.project_id, experiment_id).id)
     assert experiment is not None
+    if experiment.proposal_id is not None:
+        raise WrongState(
+            f"experiment {experiment_id} is the evidence of proposal {experiment.proposal_id}; "
+            "withdraw or resume that"
+        )
     _check_steering(tx, caller, experiment, verb)
     return experiment
 

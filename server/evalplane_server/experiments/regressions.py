@@ -15,13 +15,14 @@ from evalplane_server.db import Database, Row, Transaction
 from evalplane_server.experiments import catalog, results, runs
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.paging import Page
+from evalplane_server.policies.policy import Policy
 
 
 @dataclass(frozen=True)
 class _Ranking:
     score: str
     positions: NDArray[np.intp]  # worst first
-    candidate: NDArray[np.float64]  # by position
+    candidate: NDArray[np.float64]
     baseline: NDArray[np.float64]
 
 
@@ -42,24 +43,29 @@ class Regressions:
         key = (experiment.id, experiment.resumes, experiment.finished_runs, request.score)
         latest = self._latest
         if latest is None or latest[0] != key:
+            policy = Policy.from_json(experiment.policy_json)
             loaded = await results.load(self._db, experiment)
-            latest = self._latest = key, await asyncio.to_thread(_rank, loaded, request.score)
+            latest = self._latest = (
+                key,
+                await asyncio.to_thread(_rank, loaded, policy, request.score),
+            )
         return await self._db.read(_page, sight, experiment, latest[1], page)
 
 
-def _rank(loaded: results.Results, score: str) -> _Ranking:
+def _rank(loaded: results.Results, policy: Policy, score: str) -> _Ranking:
     names = loaded.score_names()
-    if not score and len(names) <= 1:
-        score = "".join(names)
+    if not score and len(primary := policy.primary_candidates(names) or names) <= 1:
+        score = "".join(primary)
     elif score not in names:
         problem = f"no run has the score {quoted(score)}" if score else "name a score (--score)"
         raise InvalidInput(f"{problem}; the scores are {', '.join(names[:20]) or 'none'}")
-    candidate, baseline = loaded.arms(score)
-    worse = stats.regressions(candidate, baseline, stats.Scale())
+    (candidate, baseline), scale = loaded.arms(score), policy.scale_of(score, names)
+    worse = stats.regressions(candidate, baseline, scale)
     # An item joins the list once all its runs are in, so that its place never moves.
     is_complete = np.asarray(loaded.status.all(axis=(1, 2)))
-    means = stats.item_means(candidate, baseline, stats.Scale())
-    return _Ranking(score, worse[is_complete[worse]], *means)
+    worse = worse[is_complete[worse]]
+    means = (arm[worse] for arm in stats.item_means(candidate, baseline, scale))
+    return _Ranking(score, worse + loaded.positions.start, *means)
 
 
 def _page(
@@ -78,11 +84,11 @@ def _page(
     regressions = [
         pb.Regression(
             item=found[position],
-            candidate=ranking.candidate[position],
-            baseline=ranking.baseline[position],
+            candidate=ranking.candidate[place],
+            baseline=ranking.baseline[place],
             runs=Layout.of(experiment).runs_of(position),
         )
-        for position in positions
+        for place, position in enumerate(positions, start)
     ]
     return pb.ListRegressionsResponse(
         score=ranking.score, regressions=regressions, next_page_token=token

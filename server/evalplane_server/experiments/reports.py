@@ -10,6 +10,7 @@ from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
 from evalplane_server.db import Database, Row, Transaction
 from evalplane_server.experiments import catalog, figures, results
 from evalplane_server.experiments.tables import reports
+from evalplane_server.policies.policy import Policy
 
 
 async def get(db: Database, sight: Sight, experiment_id: int) -> pb.GetReportResponse:
@@ -21,34 +22,57 @@ async def get(db: Database, sight: Sight, experiment_id: int) -> pb.GetReportRes
 
 async def _report(db: Database, experiment: Row, unsealed: bool) -> pb.Report | None:
     """None if the experiment was resumed while its results were being read."""
-    if not catalog.has_ended(experiment):
-        if not unsealed:
-            return pb.Report(withheld="a holdout's figures are shown once its experiment has ended")
+    if experiment.proposal_id is None:
+        is_settled = catalog.has_ended(experiment)
+        when = "once its experiment has ended"
+    else:
+        is_settled, when = experiment.looked_at_items > 0, "at its proposal's looks"
+    if not (is_settled or unsealed):
+        return pb.Report(withheld=f"a holdout's figures are shown only {when}")
+
+    if not is_settled:
         report = await _compute(db, experiment, unsealed)
-        report.notes.append("the experiment has not ended, and quick runs finish first")
-        return report
-    if kept := await db.read(_kept, experiment, unsealed):
-        return pb.Report.FromString(kept)
-    report = await _compute(db, experiment, unsealed)
-    return report if await db.write(_keep, experiment, unsealed, report) else None
+    elif kept := await db.read(_kept, experiment, unsealed):
+        report = pb.Report.FromString(kept)
+    else:
+        report = await _compute(db, experiment, unsealed)
+        if not await db.write(_keep, experiment, unsealed, report):
+            return None
+    if not report.withheld and (caution := _caution(experiment)):
+        report.notes.append(caution)
+    return report
 
 
 async def _compute(db: Database, experiment: Row, unsealed: bool) -> pb.Report:
-    loaded = await results.load(db, experiment)
+    loaded = await results.load(db, experiment, experiment.looked_at_items or None)
     fewest_items = 0 if unsealed else FEWEST_ITEMS_SHOWN
     if loaded.paired_items() < fewest_items:
         return pb.Report(
             withheld=f"a holdout's figures are shown only over {fewest_items} items or more"
         )
     versions = [experiment.candidate, experiment.baseline][: loaded.layout.arms]
-    report = await asyncio.to_thread(figures.report, loaded, versions, fewest_items)
-    if experiment.state == pb.EXPERIMENT_STATE_CANCELLED:
-        report.notes.append("the experiment was cancelled, and quick runs finish first")
-    return report
+    policy = Policy.from_json(experiment.policy_json)
+    return await asyncio.to_thread(figures.report, loaded, versions, policy, fewest_items)
+
+
+def _caution(experiment: Row) -> str | None:
+    if 0 < experiment.looked_at_items < experiment.item_count:
+        return (
+            f"these are the first {experiment.looked_at_items:,} of {experiment.item_count:,} "
+            "items, and an estimate from an early stop is biased; the proposal's gates allow for it"
+        )
+    if experiment.state != pb.EXPERIMENT_STATE_DONE and not experiment.looked_at_items:
+        return "not every run has finished, and quick runs finish first"
+    return None
 
 
 def _key(experiment: Row, unsealed: bool) -> dict[str, object]:
-    return {"experiment_id": experiment.id, "unsealed": unsealed, "resumes": experiment.resumes}
+    return {
+        "experiment_id": experiment.id,
+        "unsealed": unsealed,
+        "resumes": experiment.resumes,
+        "looked_at_items": experiment.looked_at_items,
+    }
 
 
 def _kept(tx: Transaction, experiment: Row, unsealed: bool) -> bytes | None:

@@ -21,11 +21,12 @@ _RUNS_PER_READ = 10_000
 
 
 class Results:
-    """Covers the first `items` of the plan. NaN is a value that was not measured."""
+    """Covers some consecutive positions of the plan. NaN is a value that was not measured."""
 
-    def __init__(self, layout: Layout, items: int) -> None:
+    def __init__(self, layout: Layout, positions: range) -> None:
         self.layout = layout
-        shape = (items, layout.arms, layout.trials)
+        self.positions = positions
+        shape = (len(positions), layout.arms, layout.trials)
         self.status = np.zeros(shape, np.int8)  # 0 until the run has finished
         self.agent_failed = np.zeros(shape, bool)
         self.tokens, self.cost_usd, self.seconds = (np.full(shape, np.nan) for _ in range(3))
@@ -47,11 +48,13 @@ class Results:
         values = np.full(self.status.shape, np.nan)
         if score in self._scores:
             numbers, scored = self._scores[score]
-            values[self.layout.locate(np.asarray(numbers))] = scored
+            values[self._cells(np.asarray(numbers))] = scored
         return values
 
     def arms(self, score: str) -> list[stats.Trials]:
-        values = self.values(score)
+        return self.as_arms(self.values(score))
+
+    def as_arms(self, values: NDArray[np.float64]) -> list[stats.Trials]:
         return [
             stats.Trials(values[:, arm], self.agent_failed[:, arm], self.status[:, arm] != 0)
             for arm in range(self.layout.arms)
@@ -61,7 +64,7 @@ class Results:
         if not finished:
             return
         numbers, status, failed, revisions, scores, seconds, *usage = zip(*finished, strict=True)
-        cells = self.layout.locate(np.array(numbers))
+        cells = self._cells(np.array(numbers))
         self.status[cells] = status
         self.agent_failed[cells] = failed
         self.seconds[cells] = np.array(seconds, float)
@@ -82,6 +85,10 @@ class Results:
                     scored_runs.extend(alike)
                     values.extend([value] * len(alike))
 
+    def _cells(self, numbers: NDArray[Any]) -> tuple[NDArray[Any], ...]:
+        position, arm, trial = self.layout.locate(numbers)
+        return position - self.positions.start, arm, trial
+
     def _add_usage(self, numbers: Sequence[int], *usage: Sequence[Any]) -> None:
         input_tokens, output_tokens, cost_usd = (np.array(column, float) for column in usage)
         for total, spent in (
@@ -91,18 +98,29 @@ class Results:
         ):
             measured = ~np.isnan(spent)
             if measured.any():
-                cells = self.layout.locate(np.array(numbers)[measured])
+                cells = self._cells(np.array(numbers)[measured])
                 total[cells] = np.nan_to_num(total[cells])
                 np.add.at(total, cells, spent[measured])
 
 
 async def load(db: Database, experiment: Row, items: int | None = None) -> Results:
-    """Read in short transactions. By default, every item that the cursor has reached."""
+    """The first shuffled items: by default, all that the cursor has reached."""
     layout = Layout.of(experiment)
     if items is None:
-        items = -(-experiment.cursor // layout.runs_per_item)
-    results, end = Results(layout, items), items * layout.runs_per_item
-    for start in range(0, end, _RUNS_PER_READ):
+        items = layout.items_below(experiment.cursor)
+    results = Results(layout, range(layout.required, layout.required + items))
+    return await _fill(db, experiment, results, layout.runs_through(0), layout.runs_through(items))
+
+
+async def load_required(db: Database, experiment: Row) -> Results:
+    layout = Layout.of(experiment)
+    results = Results(layout, range(layout.required))
+    return await _fill(db, experiment, results, 0, layout.runs_through(0))
+
+
+async def _fill(db: Database, experiment: Row, results: Results, first: int, end: int) -> Results:
+    """Read in short transactions."""
+    for start in range(first, end, _RUNS_PER_READ):
         rows = await db.read(_read, experiment.id, start, min(start + _RUNS_PER_READ, end) - 1)
         await asyncio.to_thread(results.add, *rows)
     return results

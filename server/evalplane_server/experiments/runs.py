@@ -114,10 +114,11 @@ def _page_of_numbers(
         query = query.where(runs.c.status == request.status)
     if request.numbers:
         query = query.where(runs.c.number.in_(list(request.numbers)))
-    page, per_item = Page.of(request), Layout.of(experiment).runs_per_item
+    page, layout = Page.of(request), Layout.of(experiment)
     rows = tx.all(page.narrow(query, runs.c.number))
-    sizes = item_sizes(tx, experiment, {number // per_item for number, _ in rows})
-    rows, token = page.cut(rows, lambda row: row[0], lambda row: row[1] + sizes[row[0] // per_item])
+    positions = {number: layout.locate(number)[0] for number, _ in rows}
+    sizes = item_sizes(tx, experiment, set(positions.values()))
+    rows, token = page.cut(rows, lambda row: row[0], lambda row: row[1] + sizes[positions[row[0]]])
     return [number for number, _ in rows], token
 
 

@@ -40,13 +40,23 @@ experiments = Table(
     Column("pool", Text, nullable=False),
     Column("timeout", Double, nullable=False),
     Column("seed", BigInteger, nullable=False),
-    Column("item_count", BigInteger, nullable=False),
+    Column("policy_json", Text, nullable=False),  # as it stood at the start, for the scores' scales
+    Column("required_items", BigInteger, nullable=False),  # set apart only for a proposal
+    Column("item_count", BigInteger, nullable=False),  # the others
     Column("largest_item", Integer, nullable=False),
     Column("state", SmallInteger, nullable=False, index=True),
     Column("state_reason", Text, nullable=False),
     Column("cursor", BigInteger, nullable=False),  # the next run to hand out
     Column("run_limit", BigInteger, nullable=False),  # where the cursor stops
     Column("resumes", Integer, nullable=False),
+    Column("proposal_id", BigInteger, index=True),
+    Column("look_end", BigInteger),  # the runs below this make up the next look
+    Column("looked_at_items", BigInteger, nullable=False),  # what a proposal's report covers
+    Column("run_budget", BigInteger),
+    Column("cost_budget", Double),
+    Column("claims", BigInteger, nullable=False),  # without those that met a rate limit
+    Column("cost_usd", Double, nullable=False),
+    Column("costed_claims", BigInteger, nullable=False),
     Column("created_by", Text, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("ended_at", Moment),
@@ -149,13 +159,14 @@ failed_attempts = Table(
     Column("message", Text, nullable=False),
 )
 
-# A cache of ended experiments' reports, as serialised messages.
+# A cache of the reports that can no longer change, as serialised messages.
 reports = Table(
     "reports",
     metadata,
     Column("experiment_id", ForeignKey(experiments.c.id), primary_key=True),
     Column("unsealed", Boolean, primary_key=True),
     Column("resumes", Integer, primary_key=True),
+    Column("looked_at_items", BigInteger, primary_key=True),
     Column("report", LargeBinary, nullable=False),
 )
 

@@ -1,7 +1,10 @@
 """What transactions announce about experiments."""
 
-# Some experiment has gained runs to hand out.
+# Some experiment has more runs to hand out than before, or will have none.
 WORK = "work"
+
+# Some proposal's experiment may need a decision.
+LOOKS = "looks"
 
 
 def state_of(experiment_id: int) -> str:

@@ -67,7 +67,7 @@ def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
             unmatched = _settle(ledger, order, receipt)
             if experiment.state == EXPERIMENT_STATE_RUNNING:
                 _assign(tx, experiment, order.subject, _grant(ledger, order), receipt)
-                progress.fresh_runs = experiment.run_limit - ledger.cursor
+                progress.fresh_runs = ledger.fresh_runs
         for (holder, key), stored in zip(unmatched, ledger.already_stored(unmatched), strict=True):
             if stored:
                 receipt.deliveries[holder.stream_id].ack.stored.append(claim_id(key))

@@ -13,9 +13,10 @@ from typing import Any
 from sqlalchemy import bindparam, delete, exists, select, union_all, update
 
 from evalplane.v1 import experiments_pb2 as pb
-from evalplane.v1.runs_pb2 import ERROR_KIND_WORKER_LOST, RunError
+from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED, ERROR_KIND_WORKER_LOST, RunError
 from evalplane_server.db import Row, Transaction, among
 from evalplane_server.experiments import lifecycle, topics
+from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import (
     OpenRun,
     experiments,
@@ -38,11 +39,7 @@ _DUE = (
     .order_by(open_runs.c.due_at)
     .limit(bindparam("most"))
 )
-_ADVANCE = (
-    update(experiments)
-    .where(experiments.c.id == bindparam("experiment"))
-    .values(cursor=bindparam("to"))
-)
+_ADVANCE = update(experiments).where(experiments.c.id == bindparam("experiment"))
 _STORED = union_all(
     *(
         select(table.c.number, table.c.attempt, table.c.worker).where(
@@ -72,6 +69,7 @@ class Ledger:
         self.experiment = experiment
         self.now: float = experiment.now
         self.cursor: int = experiment.cursor
+        self.spending = Spending.of(experiment)
         self._tx = tx
         self._id: int = experiment.id
         self._project_id: int = experiment.project_id
@@ -104,11 +102,17 @@ class Ledger:
             self._tx.announce(topics.WORK)
 
     def submit(self, holder: Holder, run: OpenRun, submission: Submission) -> None:
-        error = submission.error
+        error, cost = submission.error, submission.spend[2]
+        if cost is not None:
+            self.spending.cost_usd += cost
+            self.spending.costed_claims += 1
         if error is None:
             self._finish(run, pb.RUN_STATUS_COMPLETED, holder.code_revision, submission)
             return
-        self._note_failure(run, rules.effective_kind(run, error, self.now), submission)
+        kind = rules.effective_kind(run, error, self.now)
+        if kind == ERROR_KIND_RATE_LIMITED and cost is None:
+            self.spending.claims -= 1
+        self._note_failure(run, kind, submission)
         waiting, is_retried = rules.after_error(run, error, self.now)
         if is_retried:
             self.put(waiting)
@@ -126,18 +130,27 @@ class Ledger:
             for holder, key in claims
         ]
 
+    @property
+    def fresh_runs(self) -> int:
+        return int(min(self.experiment.run_limit - self.cursor, self.spending.runs_left))
+
     def grant_fresh(self, holder: Holder, most: int) -> list[OpenRun]:
-        first, self.cursor = self.cursor, min(self.cursor + most, self.experiment.run_limit)
+        first, count = self.cursor, min(most, self.fresh_runs)
+        self.cursor += count
+        self.spending.claims += count
         claim = (1, holder.stream_id, holder.worker, self.now)
         granted = [OpenRun(self._id, number, *claim) for number in range(first, self.cursor)]
         self._open.update((run.number, run) for run in granted)
         return granted
 
     def take_due(self, most: int) -> list[OpenRun]:
+        most = int(min(most, self.spending.runs_left))
         return self.take(self._tx.scalars(_DUE, experiment=self._id, now=self.now, most=most))
 
     def grant_again(self, holder: Holder, run: OpenRun) -> OpenRun | None:
         """Hand a due run on, unless it has lost too many workers or must not join this one."""
+        if not self.spending.runs_left:
+            return None
         is_lost = run.worker is not None
         losses = run.losses + is_lost
         if rules.SUSPECT_LOSSES <= losses < rules.LOSSES and self._holds_suspect(holder):
@@ -151,6 +164,7 @@ class Ledger:
             if losses >= rules.LOSSES:
                 self._give_up(run, holder, lost)
                 return None
+        self.spending.claims += 1
         run = run._replace(attempt=run.attempt + 1, losses=losses)
         run = rules.held(run, holder.stream_id, holder.worker, self.now)
         self.put(run)
@@ -161,10 +175,27 @@ class Ledger:
         tx.insert_rows(runs, self._results)
         tx.insert_rows(failed_attempts, self._failed_attempts)
         tx.insert_rows(open_runs, list(self._open.values()))
-        if self.cursor != experiment.cursor:
-            tx.execute(_ADVANCE, experiment=self._id, to=self.cursor)
-        if self._results and not self._open and self.cursor == experiment.run_limit:
-            lifecycle.finish_if_complete(tx, experiment)
+        spending = self.spending
+        if self.cursor != experiment.cursor or spending != Spending.of(experiment):
+            tx.execute(
+                _ADVANCE,
+                experiment=self._id,
+                cursor=self.cursor,
+                claims=spending.claims,
+                cost_usd=spending.cost_usd,
+                costed_claims=spending.costed_claims,
+            )
+        if not (self._results or self._failed_attempts):
+            return
+        if experiment.proposal_id is None:
+            if not self._open and self.cursor == experiment.run_limit:
+                lifecycle.finish_if_complete(tx, experiment)
+        elif (
+            self.cursor >= experiment.look_end
+            or not spending.runs_left
+            or not experiment.looked_at_items
+        ):
+            tx.announce(topics.LOOKS)
 
     def _holds_suspect(self, holder: Holder) -> bool:
         if any(

@@ -8,7 +8,9 @@ from sqlalchemy import func, select
 
 from evalplane import limits
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
-from evalplane_server.db import NOW, Transaction
+from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.experiments import looks
+from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments, open_runs
 from evalplane_server.subjects import subjects
 
@@ -20,9 +22,10 @@ _NEXT_DUE = select(func.min(open_runs.c.due_at)).where(
 )
 _RUNNING = (
     select(
-        *(experiments.c.id, experiments.c.subject_id, experiments.c.pool, subjects.c.name),
-        *(experiments.c.largest_item, experiments.c.resumes),
-        (experiments.c.run_limit - experiments.c.cursor).label("fresh_runs"),
+        experiments,
+        subjects.c.name,
+        looks.IS_DUE.label("awaits_look"),
+        looks.HAS_RUNS_OUT.label("has_runs_out"),
         (_NEXT_DUE.scalar_subquery() - NOW).label("due_in"),
     )
     .join(subjects)
@@ -39,6 +42,7 @@ class Queue:
     runs_per_turn: int
     fresh_runs: int
     retry_at: float  # on the monotonic clock; infinite when no run waits for a retry
+    awaits_look: bool
     last_turn: int = 0
     outages_in_a_row: int = 0
 
@@ -50,20 +54,23 @@ class Queue:
     @property
     def is_held_back(self) -> bool:
         """Whether runs will be there to hand out, with no worker finishing anything first."""
-        return self.fresh_runs > 0 or self.retry_at < math.inf
+        return self.fresh_runs > 0 or self.retry_at < math.inf or self.awaits_look
 
 
 def read(tx: Transaction) -> list[Queue]:
-    rows, now = tx.all(_RUNNING), time.monotonic()
-    return [
-        Queue(
-            experiment_id=row.id,
-            resumes=row.resumes,
-            subject=row.name,
-            serves=(row.subject_id, row.pool),
-            runs_per_turn=_BYTES_PER_TURN // max(row.largest_item, 1),
-            fresh_runs=row.fresh_runs,
-            retry_at=math.inf if row.due_in is None else now + row.due_in,
-        )
-        for row in rows
-    ]
+    return [_queue(row) for row in tx.all(_RUNNING)]
+
+
+def _queue(row: Row) -> Queue:
+    affordable = Spending.of(row).runs_left
+    has_retry = affordable and row.due_in is not None
+    return Queue(
+        experiment_id=row.id,
+        resumes=row.resumes,
+        subject=row.name,
+        serves=(row.subject_id, row.pool),
+        runs_per_turn=_BYTES_PER_TURN // max(row.largest_item, 1),
+        fresh_runs=int(min(row.run_limit - row.cursor, affordable)),
+        retry_at=time.monotonic() + row.due_in if has_retry else math.inf,
+        awaits_look=bool(row.awaits_look) or not (affordable or row.has_runs_out),
+    )

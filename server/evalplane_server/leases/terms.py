@@ -9,7 +9,7 @@ from evalplane import limits
 from evalplane.errors import InvalidInput, Unavailable
 from evalplane.free_text import check_label
 from evalplane.v1 import leases_pb2 as pb
-from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_CANCELLED
+from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_CANCELLED, EXPERIMENT_STATE_STOPPED
 from evalplane.v1.runs_pb2 import ERROR_KIND_AGENT, RunError
 from evalplane_server import subjects
 from evalplane_server.db import NOW, Row, Transaction, among
@@ -30,6 +30,10 @@ TIMEOUT_GRACE_SECONDS = 1
 
 Aborts = dict[ClaimKey, "pb.AbortReason.ValueType"]
 
+_REASONS = {
+    EXPERIMENT_STATE_CANCELLED: pb.ABORT_REASON_CANCELLED,
+    EXPERIMENT_STATE_STOPPED: pb.ABORT_REASON_NO_LONGER_NEEDED,
+}
 _THIS = streams.c.id == bindparam("stream")
 _RENEW = update(streams).where(_THIS).values(expires_at=NOW + streams.c.lease)
 _CLAIMS = select(
@@ -138,9 +142,6 @@ def ended_claims(tx: Transaction, holder: Holder, claims: Collection[ClaimKey]) 
         for experiment_id, state in tx.all(states, ids=list({key[0] for key in ended}))
     }
     return {key: reasons.get(key[0]) or pb.ABORT_REASON_REASSIGNED for key in ended}
-
-
-_REASONS = {EXPERIMENT_STATE_CANCELLED: pb.ABORT_REASON_CANCELLED}
 
 
 def shorten(tx: Transaction, holder: Holder) -> None:

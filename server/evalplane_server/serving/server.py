@@ -24,6 +24,9 @@ from evalplane_server.leases import expiry
 from evalplane_server.leases.conversation import Conversations
 from evalplane_server.leases.dispatcher import Dispatcher
 from evalplane_server.leases.servicer import LeaseServicer
+from evalplane_server.policies.servicer import PolicyServicer
+from evalplane_server.proposals import decider
+from evalplane_server.proposals.servicer import ProposalServicer
 from evalplane_server.serving import home, port
 from evalplane_server.serving.calls import Calls, Servicer
 from evalplane_server.serving.settings import ServerSettings
@@ -67,6 +70,8 @@ async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
                 DatasetServicer(db),
                 ExperimentServicer(db),
                 LeaseServicer(db, conversations),
+                PolicyServicer(db),
+                ProposalServicer(db),
             ],
         )
         address = port.bind(server, settings)
@@ -105,6 +110,7 @@ async def _in_background(
     revocation = asyncio.Event()
     loops = [
         dispatcher.run(),
+        decider.run(db),
         every(expiry.interval(lease), lambda: db.write(expiry.expire_leases, lease)),
         every(demand.PATIENCE_SECONDS / 8, dispatcher.note_demand),
         every(2, calls.end_revoked, revocation),

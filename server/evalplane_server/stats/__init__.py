@@ -2,7 +2,7 @@
 
 from evalplane_server.stats.assessment import Assessment, assess
 from evalplane_server.stats.bounded import bounded_interval, z_statistic
-from evalplane_server.stats.comparison import Comparison, Finding
+from evalplane_server.stats.comparison import Comparison, Finding, compare
 from evalplane_server.stats.interval import Interval
 from evalplane_server.stats.measures import Measure, measure
 from evalplane_server.stats.pairs import Gains, gains, item_means, regressions
@@ -17,7 +17,7 @@ from evalplane_server.stats.sequential import (
 )
 from evalplane_server.stats.student import t_interval
 from evalplane_server.stats.summary import Summary, summarize
-from evalplane_server.stats.trials import Trials
+from evalplane_server.stats.trials import Trials, mean_per_item
 
 __all__ = [
     "Assessment",
@@ -32,11 +32,13 @@ __all__ = [
     "assess",
     "boundaries",
     "bounded_interval",
+    "compare",
     "conditional_power",
     "detectable_gain",
     "gains",
     "item_means",
     "look_sizes",
+    "mean_per_item",
     "measure",
     "regressions",
     "summarize",

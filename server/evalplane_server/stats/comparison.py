@@ -12,6 +12,9 @@ from evalplane_server.stats.pairs import Gains
 from evalplane_server.stats.scale import Scale
 from evalplane_server.stats.student import t_interval
 
+# The sign test first reaches 5%, on two sides, at six of six.
+FEWEST_EQUAL_GAINS = 6
+
 
 class Finding(Enum):
     BETTER = auto()
@@ -37,7 +40,10 @@ class Comparison:
 def compare(gains: Gains, scale: Scale, *, out_of_bounds: bool) -> Comparison:
     def interval_of(values: Floats) -> Interval | None:
         if out_of_bounds:
-            return t_interval(values)
+            interval = t_interval(values)
+            # A few equal differences would give a point, and so a finding from no spread at all.
+            is_point = interval is not None and interval.low == interval.high
+            return None if is_point and values.size < FEWEST_EQUAL_GAINS else interval
         return bounded_interval(values, -scale.width, scale.width) if values.size else None
 
     def survives_missing_runs() -> bool:

@@ -17,6 +17,9 @@ from evalplane_server.versions.tables import versions
 
 LIVE = "live"
 
+# The topic: some subject has a new live version.
+LIVE_MOVED = "live"
+
 
 def version_id(subject: str, number: int) -> str:
     return f"{subject}@{number}"
@@ -44,7 +47,7 @@ def number_of(subject: Row, reference: str) -> int:
     return int(number)
 
 
-def add(tx: Transaction, caller: Caller, subject: Row, content_json: str, note: str) -> int:
+def add(tx: Transaction, caller: audit.Actor, subject: Row, content_json: str, note: str) -> int:
     """Store the next version of a locked subject, and return its number."""
     number = int(subject.versions) + 1
     tx.execute(
@@ -75,7 +78,7 @@ def create(
         subject = subjects.ensure(tx, caller.project_id, request.subject)
         number = add(tx, caller, subject, content_json, request.note)
         if request.live:
-            _make_live(tx, caller, subject, number, request.note)
+            _make_live_by_hand(tx, caller, subject, number, request.note)
         return pb.CreateVersionResponse(version=get(tx, caller, subject.name, str(number)))
 
     return retries.once(tx, caller, request, pb.CreateVersionResponse, first_time)
@@ -85,7 +88,7 @@ def set_live(tx: Transaction, caller: Caller, request: pb.SetLiveVersionRequest)
     subject = subjects.lock(tx, subjects.find(tx, caller.project_id, request.subject).id)
     number = number_of(subject, request.version)
     if number != subject.live_version:
-        _make_live(tx, caller, subject, number, request.reason)
+        _make_live_by_hand(tx, caller, subject, number, request.reason)
     return get(tx, caller, subject.name, str(number))
 
 
@@ -119,8 +122,16 @@ def list_versions(
     )
 
 
-def _make_live(tx: Transaction, caller: Caller, subject: Row, number: int, reason: str) -> None:
+def make_live(tx: Transaction, subject: Row, number: int) -> None:
+    """The subject must be locked, and the caller writes the audit log."""
     _change_subject(tx, subject, live_version=number)
+    tx.announce(LIVE_MOVED)
+
+
+def _make_live_by_hand(
+    tx: Transaction, caller: Caller, subject: Row, number: int, reason: str
+) -> None:
+    make_live(tx, subject, number)
     before = f"was {subject.live_version}" if subject.live_version else "the first"
     detail = f"{before}: {reason}" if reason else before
     audit.record(tx, caller, "version.set_live", version_id(subject.name, number), detail)

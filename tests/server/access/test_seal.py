@@ -27,9 +27,11 @@ LEAST_ROLE = {
     "proposer": """CreateVersion ListVersions ListSubjects GetDataset ListDatasets AddItems
         ImportItems ListItems ExportItems CreateExperiment GetExperiment ListExperiments
         WatchExperiment CancelExperiment ResumeExperiment GetReport ListRuns ExportRuns
-        ListRegressions ListWorkers""",
-    "approver": "SetLiveVersion ListAuditEvents",
-    "admin": "CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset UpdateItems",
+        ListRegressions ListWorkers GetPolicy SubmitProposal GetProposal ListProposals
+        WatchProposal PromoteProposal WithdrawProposal ResumeProposal""",
+    "approver": "SetLiveVersion ListAuditEvents ApproveProposal RejectProposal RollBackProposal",
+    "admin": """CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset
+        UpdateItems SetPolicy""",
 }
 INCLUDES = {
     "app": ["app"],
@@ -38,6 +40,9 @@ INCLUDES = {
     "approver": ["app", "proposer", "approver"],
     "admin": list(LEAST_ROLE),
 }
+
+
+_DRY_RUN = {"title": ["t"], "changes_json": ['{"n":0}', '{"n":99}'], "dry_run": [True]}
 
 
 def reflected_rpcs(api):
@@ -59,7 +64,7 @@ def planted(run):
 
 
 def plant(api):
-    """Return a holdout experiment that is done, and one that is paused."""
+    """Leave holdout experiments and proposals in several states, and return all their ids."""
     sealed = {"expected": f"{CANARY}-expected", "tags": [f"{CANARY}-tag"], "split": HOLDOUT}
     api.import_items(
         [item(f"{CANARY}-input {n}", id=f"{CANARY}-id{n}", **sealed) for n in range(30)]
@@ -75,13 +80,28 @@ def plant(api):
         *(failure(r, "INFRASTRUCTURE", f"{CANARY}-error") for r in worker.claim_now(20))
     )
     assert api.settled(paused).state == pb.EXPERIMENT_STATE_PAUSED
-    return [done.id, paused.id]
+
+    outcomes = [
+        planted,
+        lambda run: result(run, scores=[Score(name=f"{CANARY}-score")]),
+        lambda run: result(run, scores=[Score(name=f"{CANARY}-{run.item.number}", value=1)]),
+        lambda run: result(run, 0, scores=[Score(name="correct", value=0, comment=CANARY)]),
+        lambda run: failure(run, "AGENT", f"{CANARY}-error", final=True),
+        lambda run: failure(run, "INFRASTRUCTURE", f"{CANARY}-error"),
+    ]
+    for n, outcome in enumerate(outcomes):
+        proposal = api.SubmitProposal(
+            subject=SUBJECT, changes_json=f'{{"n":{n}}}', title="t"
+        ).proposal
+        worker.finish(outcome)
+        experiment_id = api.verdict(proposal).evidence.experiment_id
+    return range(done.id - 1, experiment_id + 1)
 
 
 def requests_for(rpc, ids, unseal):
     """Every mix of real values for the fields that the request has."""
     choices = {
-        "id": ids,
+        "id": list(ids),
         "dataset": ["cases"],
         "subject": [SUBJECT],
         "split": [0, 1, 2],
@@ -90,9 +110,12 @@ def requests_for(rpc, ids, unseal):
         "score": ["", "correct", "typo"],
         "numbers": [[], [0, 1]],
         "candidate": ["2"],
-        "unseal": [unseal],
+        "reason": ["because"],
+        "unseal": unseal,
     }
     names = [name for name in choices if name in rpc.input_type.fields_by_name]
+    if rpc.name == "SubmitProposal":
+        names, choices = ["subject", "title", "changes_json", "dry_run"], choices | _DRY_RUN
     for values in itertools.product(*(choices[name] for name in names)):
         with contextlib.suppress(TypeError):
             yield GetMessageClass(rpc.input_type)(**dict(zip(names, values, strict=True)))
@@ -130,9 +153,7 @@ def test_no_rpc_shows_the_holdout_or_admits_the_wrong_role(api, caplog, role):
     caplog.set_level(logging.DEBUG, "evalplane")
     ids, caller = plant(api), api.as_role(role)
 
-    denials, said = sweep(caller, ids, unseal=False)
-    if role != "admin":
-        said += sweep(caller, ids, unseal=True)[1]
+    denials, said = sweep(caller, ids, unseal=[False] if role == "admin" else [False, True])
 
     assert CANARY not in said + caplog.text
     assert set(denials) == set(" ".join(LEAST_ROLE.values()).split())
@@ -142,7 +163,7 @@ def test_no_rpc_shows_the_holdout_or_admits_the_wrong_role(api, caplog, role):
 
 
 def test_admin_who_unseals_sees_every_part_and_is_audited(api):
-    _, said = sweep(api, plant(api), unseal=True)
+    _, said = sweep(api, plant(api), unseal=[True])
 
     assert [part for part in PARTS if f"{CANARY}-{part}" not in said] == []
     events = api.ListAuditEvents(page_size=1000).events

@@ -151,7 +151,7 @@ class Proposal(google.protobuf.message.Message):
     spent_runs: builtins.int
     """On every base so far. Failed and aborted attempts count."""
     spent_usd: builtins.float
-    """What the runs reported. Absent when none did."""
+    """What the runs reported. Absent when none did. A holdout experiment counts once it has ended."""
     policy_toml: builtins.str
     """The policy that it started under, and keeps."""
     created_by: builtins.str

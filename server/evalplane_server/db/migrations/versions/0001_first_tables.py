@@ -189,6 +189,16 @@ def upgrade() -> None:
     )
     op.create_index(op.f("keys_project_id_index"), "keys", ["project_id"], unique=False)
     op.create_table(
+        "policies",
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("toml", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("policies_project_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("project_id", "subject_id", name=op.f("policies_pk")),
+    )
+    op.create_table(
         "streams",
         sa.Column("id", _ID, nullable=False),
         sa.Column("project_id", _ID, nullable=False),
@@ -280,6 +290,8 @@ def upgrade() -> None:
         sa.Column("pool", sa.Text(), nullable=False),
         sa.Column("timeout", sa.Double(), nullable=False),
         sa.Column("seed", sa.BigInteger(), nullable=False),
+        sa.Column("policy_json", sa.Text(), nullable=False),
+        sa.Column("required_items", sa.BigInteger(), nullable=False),
         sa.Column("item_count", sa.BigInteger(), nullable=False),
         sa.Column("largest_item", sa.Integer(), nullable=False),
         sa.Column("state", sa.SmallInteger(), nullable=False),
@@ -287,6 +299,14 @@ def upgrade() -> None:
         sa.Column("cursor", sa.BigInteger(), nullable=False),
         sa.Column("run_limit", sa.BigInteger(), nullable=False),
         sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("proposal_id", sa.BigInteger(), nullable=True),
+        sa.Column("look_end", sa.BigInteger(), nullable=True),
+        sa.Column("looked_at_items", sa.BigInteger(), nullable=False),
+        sa.Column("run_budget", sa.BigInteger(), nullable=True),
+        sa.Column("cost_budget", sa.Double(), nullable=True),
+        sa.Column("claims", sa.BigInteger(), nullable=False),
+        sa.Column("cost_usd", sa.Double(), nullable=False),
+        sa.Column("costed_claims", sa.BigInteger(), nullable=False),
         sa.Column("created_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=True),
@@ -304,18 +324,88 @@ def upgrade() -> None:
     op.create_index(
         op.f("experiments_project_id_id_index"), "experiments", ["project_id", "id"], unique=False
     )
+    op.create_index(
+        op.f("experiments_proposal_id_index"), "experiments", ["proposal_id"], unique=False
+    )
     op.create_index(op.f("experiments_state_index"), "experiments", ["state"], unique=False)
     op.create_index(
         op.f("experiments_subject_id_id_index"), "experiments", ["subject_id", "id"], unique=False
+    )
+    op.create_table(
+        "holdout_uses",
+        sa.Column("dataset_id", _ID, nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("experiment_id", _ID, nullable=False),
+        sa.Column("dataset_revision", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["dataset_id"], ["datasets.id"], name=op.f("holdout_uses_dataset_id_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["experiment_id"], ["experiments.id"], name=op.f("holdout_uses_experiment_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("dataset_id", "number", name=op.f("holdout_uses_pk")),
+        sa.UniqueConstraint("experiment_id", name=op.f("holdout_uses_experiment_id_unique")),
+    )
+    op.create_table(
+        "proposals",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("subject_id", _ID, nullable=False),
+        sa.Column("key_id", _ID, nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("aim", sa.SmallInteger(), nullable=False),
+        sa.Column("hold", sa.Boolean(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("policy_json", sa.Text(), nullable=False),
+        sa.Column("state", sa.SmallInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("base", sa.Integer(), nullable=False),
+        sa.Column("candidate", sa.Integer(), nullable=False),
+        sa.Column("live_seen", sa.Integer(), nullable=False),
+        sa.Column("submitted_change", sa.LargeBinary(), nullable=False),
+        sa.Column("change", sa.LargeBinary(), nullable=False),
+        sa.Column("experiment_id", _ID, nullable=True),
+        sa.Column("has_looked", sa.Boolean(), nullable=False),
+        sa.Column("findings", sa.LargeBinary(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("decided_by", sa.Text(), nullable=False),
+        sa.Column("decided_at", sa.Double(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["experiment_id"], ["experiments.id"], name=op.f("proposals_experiment_id_fk")
+        ),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name=op.f("proposals_key_id_fk")),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("proposals_project_id_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("proposals_subject_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("proposals_pk")),
+    )
+    op.create_index(op.f("proposals_change_index"), "proposals", ["change"], unique=False)
+    op.create_index(
+        op.f("proposals_project_id_id_index"), "proposals", ["project_id", "id"], unique=False
+    )
+    op.create_index(op.f("proposals_state_index"), "proposals", ["state"], unique=False)
+    op.create_index(
+        op.f("proposals_subject_id_id_index"), "proposals", ["subject_id", "id"], unique=False
+    )
+    op.create_index(
+        op.f("proposals_submitted_change_index"), "proposals", ["submitted_change"], unique=False
     )
     op.create_table(
         "reports",
         sa.Column("experiment_id", _ID, nullable=False),
         sa.Column("unsealed", sa.Boolean(), nullable=False),
         sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("looked_at_items", sa.BigInteger(), nullable=False),
         sa.Column("report", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["experiment_id"], ["experiments.id"], name=op.f("reports_experiment_id_fk")
         ),
-        sa.PrimaryKeyConstraint("experiment_id", "unsealed", "resumes", name=op.f("reports_pk")),
+        sa.PrimaryKeyConstraint(
+            "experiment_id", "unsealed", "resumes", "looked_at_items", name=op.f("reports_pk")
+        ),
     )

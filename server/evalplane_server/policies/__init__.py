@@ -1,0 +1,1 @@
+"""Policies: what evidence a proposal needs, and what its gates demand."""

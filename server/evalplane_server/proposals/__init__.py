@@ -1,0 +1,1 @@
+"""Proposals: their evidence, their gates and their promotion."""

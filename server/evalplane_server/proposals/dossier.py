@@ -1,0 +1,130 @@
+"""A proposal under its subject's lock, and the steps that every decision on it shares."""
+
+import contextlib
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select, update
+
+from evalplane.errors import NotFound
+from evalplane.free_text import storable
+from evalplane.v1 import proposals_pb2 as pb
+from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_DONE, EXPERIMENT_STATE_STOPPED
+from evalplane_server import subjects
+from evalplane_server.access import audit
+from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.experiments import lifecycle
+from evalplane_server.policies.policy import Policy
+from evalplane_server.proposals import wear
+from evalplane_server.proposals.tables import proposals
+from evalplane_server.versions import catalog as versions
+
+OPEN = (pb.PROPOSAL_STATE_GATHERING, pb.PROPOSAL_STATE_WAITING, pb.PROPOSAL_STATE_HELD)
+
+
+@dataclass(frozen=True)
+class TheGates:
+    """The actor of the decisions that no person takes."""
+
+    project_id: int
+    actor: str = "the gates"
+
+
+def topic_of(proposal_id: int) -> str:
+    return f"proposal {proposal_id}"
+
+
+def state_word(state: int) -> str:
+    name = pb.ProposalState.Name(pb.ProposalState.ValueType(state))
+    return name.removeprefix("PROPOSAL_STATE_").replace("_", " ").lower()
+
+
+def not_found(proposal_id: int) -> NotFound:
+    return NotFound(f"there is no proposal {proposal_id}; see `evalplane proposal list`")
+
+
+class Dossier:
+    def __init__(self, tx: Transaction, subject: Row, row: Row) -> None:
+        self.tx = tx
+        self.subject = subject
+        self.row = row
+        self.policy = Policy.from_json(row.policy_json)
+        self.findings = pb.Proposal.FromString(row.findings)
+        self.gates = TheGates(row.project_id)
+
+    @property
+    def is_open(self) -> bool:
+        return self.row.state in OPEN
+
+    @property
+    def base_is_live(self) -> bool:
+        return bool(self.row.base == self.subject.live_version)
+
+    def change(self, **values: object) -> None:
+        this = update(proposals).where(proposals.c.id == self.row.id)
+        self.row = self.tx.one(this.values(values).returning(proposals))
+
+    def content(self, version: int) -> Any:
+        return json.loads(versions.content_of(self.tx, self.subject.id, version))
+
+    def experiment(self) -> Row | None:
+        """The current one, locked."""
+        return self.row.experiment_id and lifecycle.lock(self.tx, self.row.experiment_id)
+
+    def set_gates(self, gates: Iterable[pb.Gate]) -> None:
+        """Replace those of the same name, and add the others."""
+        for gate in gates:
+            known = next((known for known in self.findings.gates if known.name == gate.name), None)
+            (known or self.findings.gates.add()).CopyFrom(gate)
+
+    def stop_experiment(self) -> None:
+        """Abort the runs that are no longer needed."""
+        experiment, evidence = self.experiment(), self.findings.evidence
+        if experiment is None or experiment.ended_at is not None:
+            return
+        is_whole = experiment.looked_at_items == experiment.item_count > 0
+        state = EXPERIMENT_STATE_DONE if is_whole else EXPERIMENT_STATE_STOPPED
+        reason = "" if is_whole else f"proposal {self.row.id} needs no more runs"
+        lifecycle.end_early(self.tx, experiment, state, reason)
+        evidence.stopped_early = 0 < experiment.looked_at_items < experiment.item_count
+        if not self.row.has_looked:
+            wear.give_back(self.tx, experiment)
+
+    def move(self, by: audit.Actor, state: int, action: str, reason: str) -> None:
+        is_decided = state != pb.PROPOSAL_STATE_GATHERING
+        self.change(
+            state=state,
+            reason=storable(reason),
+            decided_by=by.actor if is_decided else "",
+            decided_at=NOW if is_decided else None,
+        )
+        self.record(by, action, reason)
+
+    def record(self, by: audit.Actor, action: str, reason: str) -> None:
+        """Write who acted, why and on what evidence to the audit log."""
+        row = self.row
+        lines = [storable(reason, 2000), f"version {row.candidate} on version {row.base}"]
+        if row.state != pb.PROPOSAL_STATE_GATHERING and row.experiment_id:
+            lines[1] += f", experiment {row.experiment_id}"
+            lines += [f"{gate.name}: {gate.sentence}" for gate in self.findings.gates]
+        audit.record(self.tx, by, f"proposal.{action}", f"proposal {row.id}", "\n".join(lines))
+
+    def promote(self, by: audit.Actor, action: str, reason: str) -> None:
+        assert self.base_is_live
+        versions.make_live(self.tx, self.subject, self.row.candidate)
+        wear.restart(self.tx, self.subject.id)
+        self.move(by, pb.PROPOSAL_STATE_PROMOTED, action, reason)
+
+
+@contextlib.contextmanager
+def opened(tx: Transaction, project_id: int, proposal_id: int) -> Iterator[Dossier]:
+    this = (proposals.c.project_id == project_id) & (proposals.c.id == proposal_id)
+    subject_id = tx.scalar(select(proposals.c.subject_id).where(this))
+    if subject_id is None:
+        raise not_found(proposal_id)
+    dossier = Dossier(tx, subjects.lock(tx, subject_id), tx.one(select(proposals).where(this)))
+    yield dossier
+    dossier.change(findings=dossier.findings.SerializeToString())
+    tx.announce(topic_of(proposal_id))

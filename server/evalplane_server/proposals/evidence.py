@@ -1,0 +1,216 @@
+"""Gathering a proposal's evidence: starting its experiment, and acting on each look."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from evalplane import durations
+from evalplane.v1 import proposals_pb2 as pb
+from evalplane.v1.datasets_pb2 import SPLIT_DEV, SPLIT_HOLDOUT
+from evalplane_server import stats
+from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
+from evalplane_server.datasets import catalog as datasets
+from evalplane_server.db import Row, Transaction
+from evalplane_server.experiments import lifecycle, looks
+from evalplane_server.experiments.plan import Layout
+from evalplane_server.experiments.spending import Spending
+from evalplane_server.experiments.tables import experiments
+from evalplane_server.fields import counted
+from evalplane_server.proposals import standing_gates, verdicts, wear
+from evalplane_server.proposals.dossier import Dossier
+from evalplane_server.proposals.schedule import Schedule
+from evalplane_server.proposals.verdicts import IMPROVEMENT, Verdict
+
+FEW_ITEMS = 100
+TRIALS_FOR_FEW_ITEMS = 3
+
+
+def gather(dossier: Dossier) -> None:
+    """Start afresh on the proposal's base, which is live."""
+    row, policy = dossier.row, dossier.policy
+    dossier.findings.Clear()
+    dossier.change(experiment_id=None, has_looked=False)
+    standing = standing_gates.on_the_change(
+        policy, dossier.content(row.base), dossier.content(row.candidate)
+    )
+    if "experiment" not in policy.evidence:
+        conclude(dossier, standing)
+        return
+    dataset, lack = _dataset(dossier)
+    if dataset is None:
+        conclude(dossier, [standing_gates.waits("dataset", f"{lack}; then resume"), *standing])
+        return
+
+    experiment = lifecycle.start(dossier.tx, row.created_by, _design(dossier, dataset))
+    dossier.change(experiment_id=experiment.id)
+    dossier.findings.evidence.score = policy.experiment.score or ""
+    dossier.findings.evidence.margin = verdicts.margin_for(policy, row.aim)
+    take_level(dossier, experiment)
+    undecided = pb.Gate(name=IMPROVEMENT, outcome=pb.GATE_OUTCOME_UNDECIDED, sentence="no look yet")
+    sealed = standing_gates.sealed_evidence(policy, dataset.name, dataset.holdout_items)
+    dossier.set_gates([undecided, sealed, *standing])
+    _go_on(
+        dossier,
+        experiment,
+        0 if experiment.required_items else schedule(dossier, experiment).after(0),
+    )
+
+
+def take_level(dossier: Dossier, experiment: Row) -> None:
+    """Count the holdout's wear, and say what the experiment can show at the level that is left."""
+    policy, evidence = dossier.policy, dossier.findings.evidence
+    evidence.alpha = policy.experiment.alpha
+    if experiment.split == SPLIT_HOLDOUT:
+        evidence.holdout_use = wear.take(dossier.tx, experiment)
+        if not policy.experiment.flat_alpha:
+            trial_follows = "trial" in policy.evidence
+            evidence.alpha = stats.worn_alpha(evidence.alpha, evidence.holdout_use, trial_follows)
+    items, width = experiment.item_count, policy.experiment.scale.width
+    gain = stats.detectable_gain(items, evidence.alpha, width, evidence.margin) if items else None
+    reach = "cannot pass, even if the candidate wins on every one"
+    if gain is not None:
+        reach = f"will likely pass a true gain of {gain:+.2g} or more"
+    evidence.forecast = (
+        f"at most {counted(Layout.of(experiment).runs_through(items), 'run')} are planned; "
+        f"{counted(items, 'item')} {reach}"
+    )
+
+
+def schedule(dossier: Dossier, experiment: Row) -> Schedule:
+    return Schedule(experiment.item_count, dossier.findings.evidence.alpha)
+
+
+def act_on(dossier: Dossier, experiment: Row, size: int, verdict: Verdict) -> None:
+    """`size` is the look's, or 0 for a verdict that came before any look."""
+    evidence = dossier.findings.evidence
+    if size:
+        dossier.change(has_looked=True)
+        looks.change(dossier.tx, experiment, looked_at_items=size)
+    if verdict.score:
+        evidence.score = verdict.score
+        policy = dossier.policy.with_primary(verdict.score)
+        looks.change(dossier.tx, experiment, policy_json=policy.to_json())
+    if verdict.figures:
+        # A resumed proposal takes its last look again.
+        if evidence.looks and evidence.looks[-1].items == size:
+            del evidence.looks[-1]
+        evidence.looks.append(verdict.figures)
+    if verdict.goes_on:
+        dossier.set_gates(verdict.gates)
+        _go_on(dossier, experiment, schedule(dossier, experiment).after(size))
+    else:
+        conclude(dossier, verdict.gates)
+
+
+def wait_out_outage(dossier: Dossier, experiment: Row) -> None:
+    reason = f"its experiment is paused: {experiment.state_reason}; mend that, then resume"
+    dossier.move(dossier.gates, pb.PROPOSAL_STATE_WAITING, "wait", reason)
+
+
+def out_of_budget(dossier: Dossier, needed: str = "") -> None:
+    dossier.stop_experiment()
+    sentence = f"the budget is used up: {_spent_of_budget(dossier)}{needed}"
+    conclude(dossier, [standing_gates.waits("budget", sentence)])
+
+
+def conclude(dossier: Dossier, last_gates: list[pb.Gate]) -> None:
+    """No more evidence will come. Promote, hold, reject or wait, as the gates say."""
+    dossier.stop_experiment()
+    if dossier.policy.budget.runs or dossier.policy.budget.cost:
+        dossier.set_gates([standing_gates.passed("budget", _spent_of_budget(dossier))])
+    dossier.set_gates(last_gates)
+
+    def having(outcome: int) -> str:
+        # The gates that ended the experiment are named first.
+        gates = {gate.name: gate for gate in [*last_gates, *dossier.findings.gates]}.values()
+        return ". ".join(f"{g.name}: {g.sentence}" for g in gates if g.outcome == outcome)
+
+    by = dossier.gates
+    if harm := having(pb.GATE_OUTCOME_REJECTED):
+        dossier.move(by, pb.PROPOSAL_STATE_REJECTED, "reject", harm)
+    elif doubt := having(pb.GATE_OUTCOME_WAITS) or having(pb.GATE_OUTCOME_UNDECIDED):
+        dossier.move(by, pb.PROPOSAL_STATE_WAITING, "wait", doubt)
+    elif dossier.policy.autonomy == "review":
+        reason = "every gate passed, and the policy has a person review each proposal"
+        dossier.move(by, pb.PROPOSAL_STATE_WAITING, "wait", reason)
+    elif dossier.row.hold:
+        dossier.move(by, pb.PROPOSAL_STATE_HELD, "hold", "every gate passed")
+    else:
+        dossier.promote(by, "promote", "every gate passed")
+
+
+def spent(tx: Transaction, proposal_id: int) -> tuple[int, float | None]:
+    """The runs and the reported cost on every base so far, as far as the seal shows the cost."""
+    rows = _experiments_of(tx, proposal_id)
+    costs = [
+        row.cost_usd
+        for row in rows
+        if row.costed_claims
+        and (
+            row.split == SPLIT_DEV
+            or (row.ended_at and row.costed_claims >= FEWEST_ITEMS_SHOWN * 2 * row.trials)
+        )
+    ]
+    return sum(row.claims for row in rows), sum(costs) if costs else None
+
+
+def _experiments_of(tx: Transaction, proposal_id: int) -> Sequence[Row]:
+    return tx.all(select(experiments).where(experiments.c.proposal_id == proposal_id))
+
+
+def _go_on(dossier: Dossier, experiment: Row, size: int | None) -> None:
+    if size is None:
+        nothing = "every item is a required one, so none is left to compare the versions on"
+        conclude(dossier, [standing_gates.waits(IMPROVEMENT, nothing)])
+        return
+    needed = Layout.of(experiment).runs_through(size) - experiment.cursor
+    if needed > Spending.of(experiment).runs_left:
+        # Runs that cannot complete a look would buy nothing.
+        out_of_budget(dossier, f", and the next look takes {counted(needed, 'more run')}")
+    else:
+        looks.aim_at(dossier.tx, experiment, size)
+
+
+def _dataset(dossier: Dossier) -> tuple[Row | None, str]:
+    """The dataset to use, or else what is missing."""
+    tx, subject, name = dossier.tx, dossier.subject, dossier.policy.experiment.dataset
+    if name:
+        dataset = datasets.look_up(tx, subject.project_id, name)
+        if dataset is None or dataset.subject_id != subject.id or dataset.archived:
+            return (
+                None,
+                f'the policy names the dataset "{name}"; import or restore it for {subject.name}',
+            )
+    elif (dataset := datasets.most_recent(tx, subject.id)) is None:
+        return None, f"{subject.name} has no dataset; import one"
+    if not dataset.dev_items + dataset.holdout_items:
+        return None, f'the dataset "{dataset.name}" has no items; add some'
+    return dataset, ""
+
+
+def _design(dossier: Dossier, dataset: Row) -> lifecycle.Design:
+    row, policy = dossier.row, dossier.policy
+    earlier = [Spending.of(experiment) for experiment in _experiments_of(dossier.tx, row.id)]
+    budget = policy.budget
+    has_few_items = (dataset.holdout_items or dataset.dev_items) < FEW_ITEMS
+    return lifecycle.Design(
+        dataset=dataset,
+        split=SPLIT_HOLDOUT if dataset.holdout_items else SPLIT_DEV,
+        candidate=row.candidate,
+        baseline=row.base,
+        trials=policy.experiment.trials or (TRIALS_FOR_FEW_ITEMS if has_few_items else 1),
+        pool=row.pool,
+        timeout=durations.seconds(policy.experiment.timeout),
+        policy=policy,
+        proposal_id=row.id,
+        run_budget=budget.runs and budget.runs - sum(each.claims for each in earlier),
+        cost_budget=budget.cost and budget.cost - sum(each.likely_cost for each in earlier),
+    )
+
+
+def _spent_of_budget(dossier: Dossier) -> str:
+    budget, (runs, cost) = dossier.policy.budget, spent(dossier.tx, dossier.row.id)
+    limits = [counted(budget.runs, "run")] if budget.runs else []
+    limits += [f"{budget.cost:g} USD"] if budget.cost else []
+    spending = counted(runs, "run") + ("" if cost is None else f" and {cost:.4g} USD")
+    return f"{spending} spent, of {' and '.join(limits)}"

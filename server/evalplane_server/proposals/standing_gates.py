@@ -1,0 +1,44 @@
+"""The gates that no run can change. They are settled before an experiment, and never prolong it."""
+
+from typing import Any
+
+from evalplane.free_text import quoted
+from evalplane.v1 import proposals_pb2 as pb
+from evalplane_server.fields import counted
+from evalplane_server.policies.policy import Policy
+from evalplane_server.proposals import changes
+
+
+def passed(name: str, sentence: str) -> pb.Gate:
+    return pb.Gate(name=name, outcome=pb.GATE_OUTCOME_PASSED, sentence=sentence)
+
+
+def waits(name: str, sentence: str) -> pb.Gate:
+    return pb.Gate(name=name, outcome=pb.GATE_OUTCOME_WAITS, sentence=sentence)
+
+
+def on_the_change(policy: Policy, base: Any, candidate: Any) -> list[pb.Gate]:
+    gates = []
+    if touched := [field for field in policy.protected if changes.touches(base, candidate, field)]:
+        gates.append(waits("protected fields", f"it changes the protected {_listed(touched)}"))
+    elif policy.protected:
+        gates.append(passed("protected fields", f"it leaves {_listed(policy.protected)} alone"))
+    if "trial" in policy.evidence:
+        gates.append(
+            waits("live trial", "the policy asks for a live trial, and this server runs none")
+        )
+    return gates
+
+
+def sealed_evidence(policy: Policy, dataset: str, holdout_items: int) -> pb.Gate:
+    name, needed = "sealed evidence", policy.experiment.min_holdout_items
+    if not holdout_items:
+        return waits(name, f'the dataset "{dataset}" has no holdout, so the runs are on dev items')
+    has = f'the holdout of "{dataset}" has {counted(holdout_items, "item")}'
+    if holdout_items < needed:
+        return waits(name, f"{has}; promotion needs {needed:,}")
+    return passed(name, has)
+
+
+def _listed(fields: Any) -> str:
+    return ", ".join(map(quoted, fields))

@@ -1,0 +1,135 @@
+"""What people do to a proposal."""
+
+from collections.abc import Callable
+
+from evalplane.errors import InvalidInput, WrongState
+from evalplane.v1 import proposals_pb2 as pb
+from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_PAUSED
+from evalplane_server.access import Caller, Role
+from evalplane_server.db import Transaction
+from evalplane_server.experiments import lifecycle
+from evalplane_server.proposals import catalog, evidence, rebasing, submitting
+from evalplane_server.proposals.dossier import OPEN, Dossier, opened, state_word
+from evalplane_server.versions import catalog as versions
+
+Step = Callable[[Dossier, Caller, str], None]
+
+
+def steer(tx: Transaction, caller: Caller, proposal_id: int, step: Step, text: str) -> pb.Proposal:
+    with opened(tx, caller.project_id, proposal_id) as dossier:
+        step(dossier, caller, text.strip())
+    return catalog.get(tx, caller.project_id, proposal_id)
+
+
+def promote(dossier: Dossier, caller: Caller, _: str) -> None:
+    _require_owner(dossier, caller, "promote")
+    rebasing.follow_live(dossier)
+    if dossier.row.state in (pb.PROPOSAL_STATE_PROMOTED, pb.PROPOSAL_STATE_ALREADY_LIVE):
+        return
+    _require_state(dossier, OPEN, "promoted")
+    dossier.change(hold=False)
+    if dossier.row.state == pb.PROPOSAL_STATE_HELD:
+        dossier.promote(caller, "promote", f"{dossier.row.reason}, and its hold was lifted")
+    else:
+        dossier.record(caller, "lift_hold", "it goes live when it passes or is approved")
+
+
+def approve(dossier: Dossier, caller: Caller, reason: str) -> None:
+    row = dossier.row
+    if row.state == pb.PROPOSAL_STATE_PROMOTED:
+        return
+    _require_state(dossier, (*OPEN, pb.PROPOSAL_STATE_REJECTED), "approved")
+    if not dossier.base_is_live:
+        raise WrongState(
+            f"proposal {row.id} changes version {row.base}, but version "
+            f"{dossier.subject.live_version} is live now; submit the change on that"
+        )
+    gates = dossier.findings.gates
+    unmet = [gate.name for gate in gates if gate.outcome != pb.GATE_OUTCOME_PASSED]
+    if unmet and not reason:
+        raise InvalidInput(
+            f"proposal {row.id} has not passed {', '.join(unmet)}; give a reason to approve it"
+        )
+    dossier.stop_experiment()
+    dossier.change(live_seen=row.base)
+    said = _said("approved against the gates" if unmet else "approved", reason)
+    if row.hold and row.state != pb.PROPOSAL_STATE_HELD:
+        dossier.move(caller, pb.PROPOSAL_STATE_HELD, "approve", said)
+    else:
+        dossier.promote(caller, "approve", said)
+
+
+def reject(dossier: Dossier, caller: Caller, reason: str) -> None:
+    _close(dossier, caller, pb.PROPOSAL_STATE_REJECTED, "reject", reason)
+
+
+def withdraw(dossier: Dossier, caller: Caller, reason: str) -> None:
+    _require_owner(dossier, caller, "withdraw")
+    _close(dossier, caller, pb.PROPOSAL_STATE_WITHDRAWN, "withdraw", reason)
+
+
+def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
+    _require_owner(dossier, caller, "resume")
+    _require_state(dossier, OPEN, "resumed")
+    if pool:
+        dossier.change(pool=submitting.choose_pool(caller, dossier.policy, pool))
+    if rebasing.follow_live(dossier):
+        return
+    row, experiment = dossier.row, dossier.experiment()
+    if not dossier.base_is_live:
+        raise WrongState(f"proposal {row.id} cannot be resumed: {row.reason}")
+    if experiment is None:
+        dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "resume", "it is gathering evidence")
+        evidence.gather(dossier)
+        return
+    if experiment.ended_at is not None:
+        if row.state == pb.PROPOSAL_STATE_HELD or not lifecycle.has_invalid_runs(
+            dossier.tx, experiment
+        ):
+            raise WrongState(f"proposal {row.id} misses no runs: {row.reason}")
+        if not row.has_looked:
+            evidence.take_level(dossier, experiment)
+    elif experiment.state != EXPERIMENT_STATE_PAUSED and experiment.pool == row.pool:
+        return
+    dossier.findings.evidence.stopped_early = False
+    lifecycle.reopen(dossier.tx, experiment, row.pool)
+    dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "resume", "it is gathering evidence")
+
+
+def roll_back(dossier: Dossier, caller: Caller, reason: str) -> None:
+    row = dossier.row
+    if row.state == pb.PROPOSAL_STATE_ROLLED_BACK:
+        return
+    _require_state(dossier, (pb.PROPOSAL_STATE_PROMOTED,), "rolled back")
+    if dossier.subject.live_version != row.candidate:
+        raise WrongState(
+            f"version {dossier.subject.live_version} is live now, not this proposal's "
+            f"{row.candidate}; roll the later change back, or use `evalplane version set-live`"
+        )
+    versions.make_live(dossier.tx, dossier.subject, row.base)
+    said = _said(f"rolled back to version {row.base}", reason)
+    dossier.move(caller, pb.PROPOSAL_STATE_ROLLED_BACK, "roll_back", said)
+
+
+def _close(dossier: Dossier, caller: Caller, state: int, action: str, reason: str) -> None:
+    if dossier.row.state != state:
+        _require_state(dossier, OPEN, state_word(state))
+        dossier.stop_experiment()
+        dossier.move(caller, state, action, _said(f"{state_word(state)} by {caller.actor}", reason))
+
+
+def _said(what: str, reason: str) -> str:
+    return f"{what}: {reason}" if reason else what
+
+
+def _require_owner(dossier: Dossier, caller: Caller, verb: str) -> None:
+    if caller.key_id != dossier.row.key_id:
+        caller.require(Role.APPROVER, to=f"{verb} a proposal that another key submitted")
+
+
+def _require_state(dossier: Dossier, states: tuple[int, ...], participle: str) -> None:
+    row = dossier.row
+    if row.state not in states:
+        raise WrongState(
+            f"proposal {row.id} is {state_word(row.state)}, so it cannot be {participle}"
+        )

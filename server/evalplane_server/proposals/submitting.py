@@ -1,0 +1,155 @@
+"""Takes a new proposal, or finds that it exists."""
+
+import json
+from typing import Any
+
+from sqlalchemy import insert, select
+
+from evalplane import json_text
+from evalplane.errors import InvalidInput, PermissionDenied, WrongState
+from evalplane.free_text import check_label, storable
+from evalplane.v1 import proposals_pb2 as pb
+from evalplane_server import subjects
+from evalplane_server.access import Caller, Role, retries
+from evalplane_server.db import NOW, Database, Row, Transaction
+from evalplane_server.fields import DEFAULT_POOL, check_name, json_body
+from evalplane_server.policies import catalog as policies
+from evalplane_server.policies.policy import Policy
+from evalplane_server.proposals import catalog, changes, evidence, rebasing
+from evalplane_server.proposals.dossier import opened
+from evalplane_server.proposals.tables import proposals
+from evalplane_server.versions import catalog as versions
+
+LONGEST_BODY = 65_536
+
+
+class _Rehearsed(Exception):
+    """Rolls a dry run back, and carries its answer out."""
+
+    def __init__(self, answer: pb.SubmitProposalResponse) -> None:
+        self.answer = answer
+
+
+async def submit(
+    db: Database, caller: Caller, request: pb.SubmitProposalRequest
+) -> pb.SubmitProposalResponse:
+    try:
+        return await db.write(_submit_once, caller, request)
+    except _Rehearsed as rehearsal:
+        answer = rehearsal.answer
+        if not answer.existed:
+            answer.proposal.ClearField("id")
+            if answer.proposal.HasField("evidence"):
+                answer.proposal.evidence.ClearField("experiment_id")
+        return answer
+
+
+def choose_pool(caller: Caller, policy: Policy, asked: str) -> str:
+    """Whoever picks the workers picks the grader."""
+    usual = policy.experiment.pool or DEFAULT_POOL
+    if not asked or asked == usual:
+        return usual
+    if policy.experiment.pool:
+        raise PermissionDenied(
+            f'the policy has proposals run in the pool "{usual}"; leave out --worker and --pool'
+        )
+    caller.require(Role.WORKER, to="choose the pool of a proposal's runs")
+    return check_name(asked, "pool")
+
+
+def _submit_once(
+    tx: Transaction, caller: Caller, request: pb.SubmitProposalRequest
+) -> pb.SubmitProposalResponse:
+    if request.dry_run:
+        raise _Rehearsed(_submit(tx, caller, request))
+    return retries.once(
+        tx, caller, request, pb.SubmitProposalResponse, lambda: _submit(tx, caller, request)
+    )
+
+
+def _submit(
+    tx: Transaction, caller: Caller, request: pb.SubmitProposalRequest
+) -> pb.SubmitProposalResponse:
+    title = check_label(request.title, "the title")
+    if request.aim not in pb.Aim.values():
+        raise InvalidInput(f"the aim {request.aim} is unknown; use score, cost or speed")
+    subject = subjects.lock(tx, subjects.find(tx, caller.project_id, request.subject).id)
+    base = versions.number_of(subject, request.base_version_id or versions.LIVE)
+    if subject.live_version is None:
+        raise WrongState(
+            f"{subject.name} has no live version to replace; "
+            "choose one with `evalplane version set-live`"
+        )
+    content, content_json = _candidate(tx, request, subject, base)
+    policy = policies.in_force(tx, caller.project_id, subject.id)
+    pool = choose_pool(caller, policy, request.pool)
+
+    change = changes.fingerprint(subject.id, base, content)
+    if existing := _existing(tx, change, base_is_live=base == subject.live_version):
+        return pb.SubmitProposalResponse(
+            proposal=catalog.get(tx, caller.project_id, existing), existed=True
+        )
+    statement = insert(proposals).values(
+        project_id=caller.project_id,
+        subject_id=subject.id,
+        key_id=caller.key_id,
+        title=title,
+        body=storable(request.body, LONGEST_BODY),
+        aim=request.aim or pb.AIM_SCORE,
+        hold=request.hold,
+        pool=pool,
+        policy_json=policy.to_json(),
+        state=pb.PROPOSAL_STATE_GATHERING,
+        reason="",
+        base=base,
+        candidate=versions.add(tx, caller, subject, content_json, title),
+        live_seen=base,
+        submitted_change=change,
+        change=change,
+        has_looked=False,
+        findings=b"",
+        created_by=caller.actor,
+        created_at=NOW,
+        decided_by="",
+    )
+    proposal_id = tx.scalar(statement.returning(proposals.c.id))
+    with opened(tx, caller.project_id, proposal_id) as dossier:
+        dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "submit", "it is gathering evidence")
+        if not rebasing.follow_live(dossier):
+            evidence.gather(dossier)
+    return pb.SubmitProposalResponse(proposal=catalog.get(tx, caller.project_id, proposal_id))
+
+
+def _candidate(
+    tx: Transaction, request: pb.SubmitProposalRequest, subject: Row, base: int
+) -> tuple[Any, str]:
+    is_patch = str(request.WhichOneof("change")).startswith("changes")
+    what = "the patch in changes" if is_patch else "the candidate"
+    text = json_body(request, "change", what)
+    if text is None:
+        raise InvalidInput("the proposal has no change; give changes or candidate")
+    content = json_text.load(text, what)
+    base_id = versions.version_id(subject.name, base)
+    base_content = json.loads(versions.content_of(tx, subject.id, base))
+    if is_patch:
+        if not isinstance(content, dict):
+            raise InvalidInput(f'{what} must be a JSON object, such as {{"system": "…"}}')
+        if not isinstance(base_content, dict):
+            raise InvalidInput(f"{base_id} is no JSON object to patch; give a whole candidate")
+        content = changes.patched(base_content, content)
+    # Whatever is stored here must survive being written again, in a diff or a merge.
+    rewritten = json_text.dump(content, "the candidate")
+    if changes.same(content, base_content):
+        raise InvalidInput(f"the change is empty: the candidate equals {base_id}")
+    return content, rewritten if is_patch else text
+
+
+def _existing(tx: Transaction, change: bytes, base_is_live: bool) -> int | None:
+    outlived = [pb.PROPOSAL_STATE_WITHDRAWN]
+    if base_is_live:
+        # Someone has put the base back by hand, so these would claim what is no longer so.
+        outlived += [pb.PROPOSAL_STATE_PROMOTED, pb.PROPOSAL_STATE_ALREADY_LIVE]
+    standing = select(proposals.c.id).where(proposals.c.state.not_in(outlived))
+    columns = (proposals.c.submitted_change, proposals.c.change)
+    found = [id for column in columns for id in tx.scalars(standing.where(column == change))]
+    return max(found, default=None)
