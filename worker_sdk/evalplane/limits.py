@@ -7,6 +7,7 @@ NESTING = 200
 SCORES_PER_RUN = 256
 ERROR_CHARACTERS = 10_000
 NAME_CHARACTERS = 200
+SPANS_PER_TRACE = 10_000
 CREDIT = 10_000
 
 # Batches stay below gRPC's default receive limit of 4 MiB, unless one element alone is larger.

@@ -136,6 +136,8 @@ class Experiment(google.protobuf.message.Message):
     CREATED_AT_FIELD_NUMBER: builtins.int
     ENDED_AT_FIELD_NUMBER: builtins.int
     PROPOSAL_ID_FIELD_NUMBER: builtins.int
+    CANDIDATE_PIN_FIELD_NUMBER: builtins.int
+    BASELINE_PIN_FIELD_NUMBER: builtins.int
     id: builtins.int
     subject: builtins.str
     dataset: builtins.str
@@ -154,6 +156,9 @@ class Experiment(google.protobuf.message.Message):
     created_by: builtins.str
     proposal_id: builtins.int
     """The proposal whose evidence this is. Only that proposal can stop or resume it."""
+    candidate_pin: builtins.str
+    """For a workflow that calls a proposal's agent: the agent's version in each arm."""
+    baseline_pin: builtins.str
     @property
     def timeout(self) -> google.protobuf.duration_pb2.Duration: ...
     @property
@@ -186,9 +191,11 @@ class Experiment(google.protobuf.message.Message):
         created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         ended_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         proposal_id: builtins.int | None = ...,
+        candidate_pin: builtins.str = ...,
+        baseline_pin: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "created_at", b"created_at", "ended_at", b"ended_at", "proposal_id", b"proposal_id", "timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "candidate", b"candidate", "created_at", b"created_at", "created_by", b"created_by", "dataset", b"dataset", "ended_at", b"ended_at", "finished_runs", b"finished_runs", "id", b"id", "items", b"items", "planned_runs", b"planned_runs", "pool", b"pool", "proposal_id", b"proposal_id", "split", b"split", "state", b"state", "state_reason", b"state_reason", "subject", b"subject", "timeout", b"timeout", "trials", b"trials", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "baseline_pin", b"baseline_pin", "candidate", b"candidate", "candidate_pin", b"candidate_pin", "created_at", b"created_at", "created_by", b"created_by", "dataset", b"dataset", "ended_at", b"ended_at", "finished_runs", b"finished_runs", "id", b"id", "items", b"items", "planned_runs", b"planned_runs", "pool", b"pool", "proposal_id", b"proposal_id", "split", b"split", "state", b"state", "state_reason", b"state_reason", "subject", b"subject", "timeout", b"timeout", "trials", b"trials", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload

@@ -359,6 +359,8 @@ class AssignedRun(google.protobuf.message.Message):
     ITEM_FIELD_NUMBER: builtins.int
     TRIAL_FIELD_NUMBER: builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    TRACE_ID_FIELD_NUMBER: builtins.int
+    PINNED_VERSION_IDS_FIELD_NUMBER: builtins.int
     version_id: builtins.str
     trial: builtins.int
     """From 0."""
@@ -366,11 +368,17 @@ class AssignedRun(google.protobuf.message.Message):
     """Past this, stop the run and complete it with a final agent error. Failing that, the server
     does so at the next heartbeat, and pushes an Abort.
     """
+    trace_id: builtins.bytes
+    """The OpenTelemetry trace id for all of this attempt's spans, 16 bytes."""
     @property
     def claim(self) -> global___ClaimId: ...
     @property
     def item(self) -> evalplane.v1.datasets_pb2.Item:
         """Keep a holdout item, and all that follows from it, out of the worker's logs."""
+
+    @property
+    def pinned_version_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Versions of other subjects, to use in place of their live ones. They are sent in `versions`."""
 
     def __init__(
         self,
@@ -380,9 +388,11 @@ class AssignedRun(google.protobuf.message.Message):
         item: evalplane.v1.datasets_pb2.Item | None = ...,
         trial: builtins.int = ...,
         timeout_seconds: builtins.float = ...,
+        trace_id: builtins.bytes = ...,
+        pinned_version_ids: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["claim", b"claim", "item", b"item"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["claim", b"claim", "item", b"item", "timeout_seconds", b"timeout_seconds", "trial", b"trial", "version_id", b"version_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claim", b"claim", "item", b"item", "pinned_version_ids", b"pinned_version_ids", "timeout_seconds", b"timeout_seconds", "trace_id", b"trace_id", "trial", b"trial", "version_id", b"version_id"]) -> None: ...
 
 global___AssignedRun = AssignedRun
 
@@ -432,10 +442,16 @@ class RunResult(google.protobuf.message.Message):
     USAGE_FIELD_NUMBER: builtins.int
     SECONDS_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    SPANS_OTLP_FIELD_NUMBER: builtins.int
     output_json: builtins.str
     """May go with an error too, as when the grader threw."""
     seconds: builtins.float
     """How long the agent took, without grading."""
+    spans_otlp: builtins.bytes
+    """A serialised OTLP ExportTraceServiceRequest, of at most 16 MiB and 10,000 spans. All of them
+    join the run's trace, and fill in what `usage` leaves out. Spans that are damaged or past a
+    limit are dropped, and the result stands.
+    """
     @property
     def claim(self) -> global___ClaimId: ...
     @property
@@ -453,9 +469,10 @@ class RunResult(google.protobuf.message.Message):
         usage: evalplane.v1.runs_pb2.Usage | None = ...,
         seconds: builtins.float | None = ...,
         error: evalplane.v1.runs_pb2.RunError | None = ...,
+        spans_otlp: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_output_json", b"_output_json", "_seconds", b"_seconds", "claim", b"claim", "error", b"error", "output_json", b"output_json", "seconds", b"seconds", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_output_json", b"_output_json", "_seconds", b"_seconds", "claim", b"claim", "error", b"error", "output_json", b"output_json", "scores", b"scores", "seconds", b"seconds", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_output_json", b"_output_json", "_seconds", b"_seconds", "claim", b"claim", "error", b"error", "output_json", b"output_json", "scores", b"scores", "seconds", b"seconds", "spans_otlp", b"spans_otlp", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_output_json", b"_output_json"]) -> typing.Literal["output_json"] | None: ...
     @typing.overload
