@@ -11,6 +11,7 @@ import evalplane
 from evalplane import AsyncClient, Client, errors, limits
 from evalplane.v1 import datasets_pb2, datasets_pb2_grpc
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_CANCELLED, EXPERIMENT_STATE_DONE
+from evalplane.v1.proposals_pb2 import PROPOSAL_STATE_HELD
 from tests.support.postgres import free_port
 from tests.support.processes import ServerProcess
 
@@ -155,6 +156,43 @@ async def test_async_client_runs_an_experiment(plane):
 
     assert ended.state == EXPERIMENT_STATE_DONE
     assert sorted(outputs) == ["0", "1", "2"]
+
+
+def test_proposal_takes_changes_or_a_candidate_but_not_both(plane):
+    for content in ({}, {"changes": {"a": 1}, "candidate": {"a": 1}}):
+        with pytest.raises(errors.InvalidInput, match="either changes or a candidate"):
+            plane.propose(SUBJECT, title="Either", **content)
+
+
+def test_proposed_json_arrives_unchanged(plane):
+    plane.create_version(SUBJECT, {}, live=True)
+
+    proposal = plane.propose(SUBJECT, changes={"z": 2**63 + 1, "a": 1.0}, title="Exact")
+
+    candidate = plane.get_version(SUBJECT, proposal.candidate_version_id)
+    assert candidate.content_json == '{"z":9223372036854775809,"a":1.0}'
+
+
+async def test_async_client_holds_promotes_and_rolls_back(plane):
+    async def answer(run):
+        return evalplane.Result(None, scores={"correct": run.version.content["good"]})
+
+    items = [{"input": n, "split": "holdout"} for n in range(100)]
+    plane.import_items("echo", items, subject=SUBJECT)
+    plane.create_version(SUBJECT, {"good": False}, live=True)
+    async with AsyncClient(plane.endpoint.address, plane.endpoint.api_key) as client:
+        proposal = await client.propose(SUBJECT, changes={"good": True}, title="Good", hold=True)
+        with pytest.raises(TimeoutError, match="proposal 1 has not ended"):
+            await client.wait_for_proposal(proposal.id, timeout=0.1)
+        async with client.eval_worker(subjects=[SUBJECT], run=answer):
+            held = await client.wait_for_proposal(proposal.id)
+        assert (held.state, len(held.diff)) == (PROPOSAL_STATE_HELD, 1)
+        assert [found.id async for found in client.list_proposals(state="held")] == [held.id]
+
+        await client.promote_proposal(held.id)
+        assert plane.get_version(SUBJECT).number == 2
+        await client.roll_back_proposal(held.id, reason="A drill")
+        assert plane.get_version(SUBJECT).number == 1
 
 
 @pytest.mark.timeout(30)

@@ -113,5 +113,21 @@ class AsyncClient:
     export_runs = _iterable(Client.export_runs)
     list_regressions = _iterable(Client.list_regressions)
 
+    set_policy = _awaitable(Client.set_policy)
+    get_policy = _awaitable(Client.get_policy)
+
+    propose = _awaitable(Client.propose)
+    submit_proposal = _awaitable(Client.submit_proposal)
+    get_proposal = _awaitable(Client.get_proposal)
+    list_proposals = _iterable(Client.list_proposals)
+    watch_proposal = _iterable(Client.watch_proposal)
+    wait_for_proposal = _awaitable(Client.wait_for_proposal)
+    promote_proposal = _awaitable(Client.promote_proposal)
+    approve_proposal = _awaitable(Client.approve_proposal)
+    reject_proposal = _awaitable(Client.reject_proposal)
+    withdraw_proposal = _awaitable(Client.withdraw_proposal)
+    resume_proposal = _awaitable(Client.resume_proposal)
+    roll_back_proposal = _awaitable(Client.roll_back_proposal)
+
     eval_worker = on_own_endpoint(AsyncEvalWorker)
     list_workers = _iterable(Client.list_workers)

@@ -2,12 +2,22 @@ from typing import Self
 
 from evalplane.client.datasets import DatasetCalls
 from evalplane.client.experiments import ExperimentCalls
+from evalplane.client.policies import PolicyCalls
 from evalplane.client.projects import ProjectCalls
+from evalplane.client.proposals import ProposalCalls
 from evalplane.client.versions import VersionCalls
 from evalplane.client.workers import WorkerCalls
 
 
-class Client(ProjectCalls, VersionCalls, DatasetCalls, ExperimentCalls, WorkerCalls):
+class Client(
+    ProjectCalls,
+    VersionCalls,
+    DatasetCalls,
+    ExperimentCalls,
+    PolicyCalls,
+    ProposalCalls,
+    WorkerCalls,
+):
     """A server's API, safe to share between threads. It connects on first use.
 
     The server is the one in the arguments, else in EVALPLANE_ADDRESS and EVALPLANE_API_KEY, else

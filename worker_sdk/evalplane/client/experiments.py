@@ -1,21 +1,17 @@
 """Experiments, their reports and their runs."""
 
-import logging
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 
 from evalplane.client.datasets import split_named
-from evalplane.client.transport import RETRY_PAUSE_SECONDS, Transport, new_request_id
+from evalplane.client.transport import Transport, new_request_id
+from evalplane.client.watching import log_note, watch
 from evalplane.client.words import value_for
-from evalplane.errors import Unavailable
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.experiments_pb2_grpc import ExperimentServiceStub
 
 _NUMBERS_PER_REQUEST = 1_000
-
-_log = logging.getLogger("evalplane")
 
 
 class ExperimentCalls(Transport):
@@ -64,46 +60,28 @@ class ExperimentCalls(Transport):
         experiment_id: int,
         *,
         timeout: float | None = None,
-        on_note: Callable[[str], None] = _log.warning,
+        on_note: Callable[[str], None] = log_note,
     ) -> Iterator[pb.Experiment]:
         """Yield the experiment now and whenever it changes, until it is no longer running.
 
         The watch outlives a server's restart. That, and each of the experiment's warnings, is
         told to `on_note` once. After `timeout` seconds it raises TimeoutError.
         """
-        began = time.monotonic()
-        # A server that was never reached is an error, not an outage to sit out.
-        self.get_experiment(experiment_id)
+        method = self._experiments.WatchExperiment
         request = pb.WatchExperimentRequest(id=experiment_id)
-        told: set[str] = set()
-        away = False
-        while True:
-            left = None if timeout is None else began + timeout - time.monotonic()
-            try:
-                for update in self._download(self._experiments.WatchExperiment, request, left):
-                    if away:
-                        on_note("the server is back")
-                        away = False
-                    for warning in update.experiment.warnings:
-                        if warning not in told:
-                            told.add(warning)
-                            on_note(warning)
-                    yield update.experiment
-                    if update.experiment.state != pb.EXPERIMENT_STATE_RUNNING:
-                        return
-            except Unavailable:
-                pass
-            time.sleep(RETRY_PAUSE_SECONDS)
-            if timeout is not None and time.monotonic() >= began + timeout:
-                raise TimeoutError(f"experiment {experiment_id} has not ended after {timeout:g} s")
-            if not away:
-                on_note(f"lost the server at {self.endpoint.address}; waiting for it to come back")
-                away = True
+        return watch(
+            lambda: self.get_experiment(experiment_id),
+            lambda left: (update.experiment for update in self._download(method, request, left)),
+            while_state=pb.EXPERIMENT_STATE_RUNNING,
+            address=self.endpoint.address,
+            timeout=timeout,
+            on_note=on_note,
+        )
 
     def wait_for_experiment(
         self, experiment_id: int, *, timeout: float | None = None
     ) -> pb.Experiment:
-        """Return the experiment once it is done, paused or cancelled, or raise TimeoutError."""
+        """Return the experiment once it is no longer running, or raise TimeoutError."""
         return deque(self.watch_experiment(experiment_id, timeout=timeout), maxlen=1).pop()
 
     def cancel_experiment(self, experiment_id: int) -> pb.Experiment:
