@@ -16,6 +16,12 @@ def grade(output, expected):
     return {"correct": output == expected}
 
 
+def grade_only_odd(output, expected):
+    if expected % 2 == 0:
+        raise ValueError("the grader cannot read even numbers")
+    return grade(output, expected)
+
+
 def scored(run):
     output = add_one(run)
     usage = evalplane.Usage(input_tokens=100, output_tokens=20, cost_usd=0.000012)

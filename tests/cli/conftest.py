@@ -1,6 +1,7 @@
 import json
 import shlex
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -55,6 +56,16 @@ def plane(sqlite_endpoint, use_server):
     use_server(sqlite_endpoint)
     with Client() as client:
         yield client
+
+
+@pytest.fixture
+def sealed_sums(cli, plane):
+    """`harness:sums` with a holdout. Its live version is right on one item in four."""
+    items = [{"input": n, "expected": n + 1, "split": "holdout"} for n in range(100)]
+    plane.import_items("sums", items, subject="harness:sums")
+    plane.create_version("harness:sums", {"every": 4}, live=True)
+    Path("better.json").write_text('{"every": 1}')
+    return plane
 
 
 @pytest.fixture

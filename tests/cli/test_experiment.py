@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.reading import read_until
 from tests.support.processes import EVALPLANE
 
 AGENTS = Path(__file__).with_name("agents.py")
@@ -15,13 +16,6 @@ RUN = "experiment run harness:sums --dataset sums --candidate 2 --baseline 1"
 
 def lines_of(path):
     return [json.loads(line) for line in Path(path).read_text().splitlines()]
-
-
-def read_until(stream, *texts):
-    while texts:
-        line = stream.readline()
-        assert line, f"the command never printed {texts}"
-        texts = [text for text in texts if text not in line]
 
 
 def test_report_shows_counts_difference_cost_and_what_to_do_next(cli, sums):

@@ -16,12 +16,15 @@ from evalplane.cli.terminal import tell
 from evalplane.errors import EvalplaneError
 
 COMMANDS = {
-    "demo": "Run a whole experiment, with no model or key.",
+    "demo": "See a good change go live and a bad one rejected.",
     "serve": "Run a server.",
     "dataset": "Import, read and export items.",
     "version": "Register and read a subject's versions.",
     "worker": "Serve runs with your function, or list workers.",
     "experiment": "Compare two versions on a dataset.",
+    "propose": "Ask for a change to go live, on evidence.",
+    "proposal": "Read, follow and decide proposals.",
+    "policy": "Set what evidence a proposal needs.",
     "subject": "List what is versioned.",
     "key": "Create and revoke keys.",
     "project": "Create a project, or see which is yours.",

@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -39,6 +40,28 @@ Unseal = Annotated[
 Subject = Annotated[str, typer.Argument(metavar="SUBJECT", help="Such as harness:support-desk.")]
 SubjectFilter = Annotated[
     str | None, typer.Option("--subject", metavar="SUBJECT", help="Only this subject's.")
+]
+Id = Annotated[int, typer.Argument(metavar="ID", min=1, max=LARGEST_ID)]
+Reason = Annotated[str, typer.Option(metavar="TEXT", help="For the audit log.")]
+Worker = Annotated[
+    str | None,
+    typer.Option(metavar="MODULE:FUNCTION", help="Do the runs here, in a private pool."),
+]
+Pool = Annotated[str | None, typer.Option(metavar="NAME", help="The workers that may serve it.")]
+Wait = Annotated[bool, typer.Option("--wait", help="Wait for the verdict. --worker does too.")]
+WaitTimeout = Annotated[
+    str | None,
+    typer.Option("--timeout", metavar="DURATION", help="Wait this long at most, such as 30m."),
+]
+MarkdownFile = Annotated[
+    Path | None,
+    typer.Option("--markdown", metavar="FILE", help="Write a summary for a pull request."),
+]
+Changes = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A JSON merge patch on the base; - is stdin.")
+]
+Candidate = Annotated[
+    str | None, typer.Option(metavar="FILE", help="The whole new content, as JSON; - is stdin.")
 ]
 Grade = Annotated[
     str | None,

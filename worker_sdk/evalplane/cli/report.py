@@ -8,6 +8,7 @@ from evalplane.cli.terminal import say, say_wrapped
 from evalplane.client.words import word_for
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.datasets_pb2 import Split
+from evalplane.v1.proposals_pb2 import Look
 
 _FIRST_PASS_KS = 4
 _UNMEASURED = Figure("-")
@@ -46,7 +47,7 @@ def print_report(experiment: pb.Experiment, report: pb.Report) -> None:
         f"{experiment.finished_runs:,} of {counted(experiment.planned_runs, 'run')} finished."
     )
     if experiment.state_reason:
-        say_wrapped(_sentence(experiment.state_reason))
+        say_wrapped(sentence(experiment.state_reason))
     arms = {
         f"{name} v{arm.version}": arm
         for name, arm in (("baseline", report.baseline), ("candidate", report.candidate))
@@ -66,7 +67,7 @@ def print_report(experiment: pb.Experiment, report: pb.Report) -> None:
     if notes := [note for note in (report.withheld, *report.notes, *experiment.warnings) if note]:
         say()
         for note in notes:
-            say_wrapped(_sentence(note))
+            say_wrapped(sentence(note))
 
 
 def _print_score(name: str, arms: Arms, trials: int) -> None:
@@ -81,8 +82,8 @@ def _print_score(name: str, arms: Arms, trials: int) -> None:
             {
                 "": label,
                 **({"passed": _passed(score)} if countable else {"items": score.items}),
-                "mean": Figure(_figure(score.mean)) if score.HasField("mean") else _UNMEASURED,
-                "95% interval": _interval(score),
+                "mean": Figure(figure(score.mean)) if score.HasField("mean") else _UNMEASURED,
+                "95% interval": interval(score),
                 "failed": arms[label].failed,
                 "invalid": score.invalid if score.name else arms[label].runs,
             }
@@ -94,7 +95,7 @@ def _print_score(name: str, arms: Arms, trials: int) -> None:
         tries = sorted({*range(1, min(most_tries, _FIRST_PASS_KS) + 1), most_tries})
         print_table([_pass_k_row(label, score, tries) for label, score in summaries.items()])
     if retried := [
-        f"{label} {_figure(score.mean_after_retries)}"
+        f"{label} {figure(score.mean_after_retries)}"
         for label, score in summaries.items()
         if score.HasField("mean_after_retries")
     ]:
@@ -135,10 +136,10 @@ def _print_comparison(comparison: pb.Comparison) -> None:
         ]
         if comparison.missing_pairs:
             counts.append(f"{comparison.missing_pairs:,} missing")
-        interval = f" {_interval(comparison)}" if comparison.HasField("interval") else ""
-        say(f"difference {_figure(comparison.difference, sign='+')}{interval}: {', '.join(counts)}")
+        bounds = f" {interval(comparison)}" if comparison.HasField("interval") else ""
+        say(f"difference {figure(comparison.difference, sign='+')}{bounds}: {', '.join(counts)}")
     if comparison.conclusion:
-        say_wrapped(_sentence(comparison.conclusion))
+        say_wrapped(sentence(comparison.conclusion))
 
 
 def _print_measures(arms: Arms) -> None:
@@ -146,7 +147,7 @@ def _print_measures(arms: Arms) -> None:
         {
             "per run": title,
             "arm": label,
-            **{name: _amount(getattr(measure, name), finest) for name in _AMOUNTS},
+            **{name: amount(getattr(measure, name), finest) for name in _AMOUNTS},
             "runs": measure.measured,
         }
         for title, field, finest in _MEASURES
@@ -158,22 +159,22 @@ def _print_measures(arms: Arms) -> None:
         print_table(rows)
 
 
-def _interval(estimate: pb.ScoreSummary | pb.Comparison) -> str:
+def interval(estimate: pb.ScoreSummary | pb.Comparison | Look) -> str:
     if not estimate.HasField("interval"):
         return _UNMEASURED
-    return f"[{_figure(estimate.interval.low)}, {_figure(estimate.interval.high)}]"
+    return f"[{figure(estimate.interval.low)}, {figure(estimate.interval.high)}]"
 
 
-def _figure(value: float, sign: str = "") -> str:
+def figure(value: float, sign: str = "") -> str:
     return format(value, sign + ("z.4f" if abs(value) < 1e6 else ".4e"))
 
 
-def _amount(value: float, finest: str) -> Figure:
+def amount(value: float, finest: str) -> Figure:
     """At least three significant digits, and never 0 for an amount that is only small."""
     if 0 < value < float(finest):
         return Figure(f"<{finest}")
     return Figure(f"{value:,.0f}" if value >= 100 else f"{Decimal(f'{value:.3g}'):f}")
 
 
-def _sentence(text: str) -> str:
-    return text[0].upper() + text[1:] + ("" if text.endswith((".", "`")) else ".")
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "`")) else ".")

@@ -5,7 +5,7 @@ import logging
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 
 def printable(text: str) -> str:
@@ -23,11 +23,25 @@ def say(line: str = "") -> None:
     print(printable(line), flush=True)
 
 
-def say_wrapped(prose: str) -> None:
+def say_wrapped(prose: str, label: str = "") -> None:
+    """Wrap `prose`, hanging beside `label`."""
     lines = textwrap.wrap(
-        printable(prose), min(width(), 100), break_long_words=False, break_on_hyphens=False
+        printable(prose),
+        min(width(), 100),
+        initial_indent=label,
+        subsequent_indent=" " * len(label),
+        break_long_words=False,
+        break_on_hyphens=False,
     )
     print("\n".join(lines), flush=True)
+
+
+def say_steps(commands_by_purpose: Mapping[str, str]) -> None:
+    if commands_by_purpose:
+        say()
+    for purpose, command in commands_by_purpose.items():
+        say(f"{purpose}:")
+        say(f"  {command}")
 
 
 def tell(notice: str) -> None:

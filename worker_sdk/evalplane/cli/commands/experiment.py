@@ -9,7 +9,7 @@ import typer
 
 from evalplane.cli import options
 from evalplane.cli.discovery import connect
-from evalplane.cli.following import Following, follow, has_private_pool, show
+from evalplane.cli.following import Following, follow, show
 from evalplane.cli.records import print_json_array, run_line
 from evalplane.cli.report import state_word, versions_compared
 from evalplane.cli.tables import (
@@ -24,7 +24,6 @@ from evalplane.cli.tables import (
 )
 from evalplane.cli.terminal import say, tell
 from evalplane.client.words import word_for
-from evalplane.errors import WrongState
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.datasets_pb2 import SPLIT_HOLDOUT
 
@@ -37,12 +36,6 @@ class Status(StrEnum):
     invalid = "invalid"
 
 
-Id = Annotated[int, typer.Argument(metavar="ID", min=1, max=options.LARGEST_ID)]
-Worker = Annotated[
-    str | None,
-    typer.Option(metavar="MODULE:FUNCTION", help="Do the runs here, in a private pool."),
-]
-Pool = Annotated[str | None, typer.Option(metavar="NAME", help="The workers that may serve it.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the id, and do not wait.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JSON line per run.")]
 
@@ -60,10 +53,10 @@ def run(
         int, typer.Option(min=1, max=100, metavar="K", help="Runs of each version on each item.")
     ] = 1,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="For one attempt.")] = "10m",
-    worker: Worker = None,
+    worker: options.Worker = None,
     grade: options.Grade = None,
     concurrency: options.Concurrency = None,
-    pool: Pool = None,
+    pool: options.Pool = None,
     detach: Detach = False,
     out: Out = None,
     unseal: options.Unseal = False,
@@ -93,11 +86,11 @@ def run(
 
 @verbs.command()
 def resume(
-    experiment_id: Id,
-    worker: Worker = None,
+    experiment_id: options.Id,
+    worker: options.Worker = None,
     grade: options.Grade = None,
     concurrency: options.Concurrency = None,
-    pool: Pool = None,
+    pool: options.Pool = None,
     detach: Detach = False,
     out: Out = None,
     unseal: options.Unseal = False,
@@ -109,11 +102,9 @@ def resume(
         experiment = plane.get_experiment(experiment_id)
         how.check_out(holdout=experiment.split == SPLIT_HOLDOUT)
         how.check_reachable(plane)
-        if has_private_pool(experiment) and not worker and not pool:
-            raise WrongState(
-                f"experiment {experiment_id} is in a private pool; "
-                "add --worker MODULE:FUNCTION, or --pool default"
-            )
+        # The server refuses a proposal's experiment, and says what to do in its place.
+        if not experiment.HasField("proposal_id"):
+            how.check_resumable(f"experiment {experiment_id}", experiment.pool)
 
         def restart(pool: str | None) -> pb.Experiment:
             return plane.resume_experiment(experiment_id, pool=pool)
@@ -123,7 +114,7 @@ def resume(
 
 @verbs.command()
 def watch(
-    experiment_id: Id,
+    experiment_id: options.Id,
     out: Out = None,
     unseal: options.Unseal = False,
     as_json: options.Json = False,
@@ -140,7 +131,7 @@ def watch(
 
 @verbs.command("show")
 def show_report(
-    experiment_id: Id, unseal: options.Unseal = False, as_json: options.Json = False
+    experiment_id: options.Id, unseal: options.Unseal = False, as_json: options.Json = False
 ) -> None:
     """Print the report, over the runs that have finished."""
     with connect() as plane:
@@ -160,7 +151,7 @@ def list_experiments(
 
 
 @verbs.command()
-def cancel(experiment_id: Id, as_json: options.Json = False) -> None:
+def cancel(experiment_id: options.Id, as_json: options.Json = False) -> None:
     """Abort the runs in flight and start no more. Results are kept."""
     with connect() as plane:
         experiment = plane.cancel_experiment(experiment_id)
@@ -170,7 +161,7 @@ def cancel(experiment_id: Id, as_json: options.Json = False) -> None:
 
 @verbs.command()
 def runs(
-    experiment_id: Id,
+    experiment_id: options.Id,
     status: Annotated[Status | None, typer.Option(help="Only runs that ended so.")] = None,
     unseal: options.Unseal = False,
     limit: options.Limit = None,
@@ -184,7 +175,7 @@ def runs(
 
 @verbs.command()
 def regressions(
-    experiment_id: Id,
+    experiment_id: options.Id,
     score: Annotated[
         str | None, typer.Option(metavar="NAME", help="Needed when there are several.")
     ] = None,
@@ -211,7 +202,9 @@ def regressions(
 
 
 @verbs.command()
-def export(experiment_id: Id, unseal: options.Unseal = False, _: options.Json = False) -> None:
+def export(
+    experiment_id: options.Id, unseal: options.Unseal = False, _: options.Json = False
+) -> None:
     """Print a JSON line per finished run, as --out writes."""
     with connect() as plane:
         for finished in plane.export_runs(experiment_id, unseal=unseal):

@@ -1,13 +1,11 @@
 import json
-import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evalplane import json_text
 from evalplane.cli import options
 from evalplane.cli.discovery import connect
+from evalplane.cli.files import read_json
 from evalplane.cli.records import print_json
 from evalplane.cli.tables import (
     Figure,
@@ -19,7 +17,6 @@ from evalplane.cli.tables import (
     print_outcome,
 )
 from evalplane.cli.terminal import say
-from evalplane.errors import InvalidInput
 from evalplane.v1.versions_pb2 import Version
 
 verbs = typer.Typer()
@@ -36,7 +33,7 @@ def create(
     as_json: options.Json = False,
 ) -> None:
     """Store a file as the subject's next version, and print its number."""
-    content = _read_json(file)
+    content = read_json(file)
     with connect() as plane:
         version = plane.create_version(subject, content, live=live, note=note)
     print_outcome(version, str(version.number), as_json=as_json)
@@ -72,24 +69,13 @@ def show(subject: options.Subject, version: Named = "live", as_json: options.Jso
 def set_live(
     subject: options.Subject,
     version: Named,
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="For the audit log.")] = "",
+    reason: options.Reason = "",
     as_json: options.Json = False,
 ) -> None:
     """Make a version live, on no evidence. Audited."""
     with connect() as plane:
         live = plane.set_live_version(subject, version, reason=reason)
     print_outcome(live, f"{live.id} is live.", as_json=as_json)
-
-
-def _read_json(file: str) -> object:
-    source = "stdin" if file == "-" else file
-    raw = sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes()
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"{source}, line {line}: this is not UTF-8; save it as that") from None
-    return json_text.load(text, source)
 
 
 def _row(version: Version) -> Row:

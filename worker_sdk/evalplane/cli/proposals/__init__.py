@@ -1,0 +1,1 @@
+"""What the `propose` and `proposal` commands share."""
