@@ -7,7 +7,7 @@ import pytest
 from tests.support.processes import EVALPLANE
 
 
-def test_demo_survives_its_killed_worker_and_leaves_nothing_behind(tmp_path):
+def test_demo_survives_a_kill_promotes_rejects_and_leaves_nothing_behind(tmp_path):
     done = subprocess.run(
         [*EVALPLANE, "demo"],
         cwd=tmp_path,
@@ -21,6 +21,8 @@ def test_demo_survives_its_killed_worker_and_leaves_nothing_behind(tmp_path):
     assert "no model and no API key" in story
     assert re.search(r" [1-9] runs? that the killed worker held", story)
     assert "Of 120 runs, 120 have exactly one result" in story
+    assert re.search(r"Proposal 1 is promoted.*Proposal 2 is rejected", story)
+    assert int(re.search(r"(\d+) of 800 runs were saved", story)[1]) > 400
     assert list(tmp_path.iterdir()) == []
     first, second = re.findall(r"pid (\d+)", story)
     for pid in (first, second):

@@ -67,3 +67,4 @@ def test_quickstart_runs_as_its_readme_says_with_no_server(tmp_path):
     assert re.search(r"baseline v1 +22 of 40", printed)
     assert re.search(r"candidate v2 +34 of 40", printed)
     assert "Do you sell birthday cards?" in printed
+    assert "Proposal 1 is promoted" in printed

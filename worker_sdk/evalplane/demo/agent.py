@@ -17,15 +17,16 @@ FIRST_VERSION: dict[str, Any] = {
     },
     "fallback": "a person",
 }
-SECOND_VERSION: dict[str, Any] = {
+# The shuffle is random. These win, and lose, so many tickets that any order gives one verdict.
+GOOD_CHANGE: dict[str, Any] = {
     "routes": {
-        "refunds": ["refund", "money back", "return"],
-        "shipping": ["delivery", "tracking", "parcel", "arrive"],
+        "refunds": ["refund", "money back", "return the", "not want"],
+        "shipping": ["delivery", "tracking", "parcel", "arrive", "where is"],
         "account": ["password", "log in", "locked out"],
         "billing": ["invoice", "charged", "card"],
-    },
-    "fallback": "a person",
+    }
 }
+BAD_CHANGE: dict[str, Any] = {"routes": {"refunds": ["refund", "my", "the"]}}
 
 
 def route(content: dict[str, Any], ticket: str) -> str:

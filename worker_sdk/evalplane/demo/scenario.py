@@ -1,11 +1,7 @@
-"""A real server, two worker processes and one experiment, during which a worker is killed."""
+"""A real server and two workers: an experiment in which one is killed, then two proposals."""
 
 import contextlib
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,20 +10,18 @@ from pathlib import Path
 from evalplane import embedding
 from evalplane.client import Client
 from evalplane.demo import agent, tickets
-from evalplane.errors import EvalplaneError
+from evalplane.demo.workers import Process, holds_runs, running_workers
 from evalplane.v1.experiments_pb2 import Experiment, GetReportResponse
+from evalplane.v1.proposals_pb2 import Proposal
 from evalplane.v1.runs_pb2 import ERROR_KIND_WORKER_LOST
 
 SUBJECT = "harness:support-desk"
 DATASET = "tickets"
 SURVIVOR, VICTIM = "worker-1", "worker-2"
 
-_CONCURRENCY = 3
 # Short, so that nobody waits long for the killed worker's runs.
 _LEASE_SECONDS = 3
 _PATIENCE_SECONDS = 60
-
-Process = subprocess.Popen[bytes]
 
 
 @dataclass(frozen=True)
@@ -38,94 +32,57 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    answer: GetReportResponse
-    counts: Counts
+class Stage:
+    """A server that has the tickets and a live first version, and its workers."""
 
+    plane: Client
+    workers: dict[str, Process]
+    advance: Callable[[int, int], None]
 
-def play(narrate: Callable[[str], None], advance: Callable[[int, int], None]) -> Outcome:
-    narrate(
-        "A support desk routes tickets to teams. Its agent is a few keyword rules, kept in its "
-        "version: it uses no model and no API key. Version 2 knows more words. Is it better?"
-    )
-    with contextlib.ExitStack() as stack:
-        directory = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="evalplane-demo-")))
-        settings = embedding.ServerSettings(directory / "data", lease_seconds=_LEASE_SECONDS)
-        endpoint = stack.enter_context(embedding.embedded(settings))
-        plane = stack.enter_context(Client(endpoint.address, endpoint.api_key))
-        narrate(f"- Started a server on {endpoint.address}, in a temporary directory.")
-
-        dataset = plane.import_items(DATASET, tickets.ITEMS, subject=SUBJECT).dataset
-        first = plane.create_version(SUBJECT, agent.FIRST_VERSION, live=True)
-        second = plane.create_version(SUBJECT, agent.SECOND_VERSION)
-        narrate(
-            f"- Added {dataset.dev_items} tickets, and versions {first.number} and {second.number}."
+    def experiment_with_a_kill(self, on_kill: Callable[[int, int], None]) -> GetReportResponse:
+        """Try the good change on the dev tickets. `on_kill` is told the runs done and planned."""
+        draft = self.plane.create_version(SUBJECT, agent.FIRST_VERSION | agent.GOOD_CHANGE)
+        experiment = self.plane.create_experiment(
+            SUBJECT, dataset=DATASET, candidate=draft.number, baseline="live"
         )
-
-        workers = {
-            name: stack.enter_context(_worker_process(plane, name, directory))
-            for name in (SURVIVOR, VICTIM)
-        }
-        _wait_until_connected(plane, workers, directory)
-        pids = " and ".join(f"{name} (pid {process.pid})" for name, process in workers.items())
-        narrate(f"- Started {pids}.")
-
-        experiment = plane.create_experiment(
-            SUBJECT, dataset=DATASET, candidate=second.number, baseline=first.number
-        )
-        victim = workers[VICTIM]
-        for update in plane.watch_experiment(experiment.id, timeout=_PATIENCE_SECONDS):
+        victim = self.workers[VICTIM]
+        for update in self.plane.watch_experiment(experiment.id, timeout=_PATIENCE_SECONDS):
             done, planned = update.finished_runs, update.planned_runs
-            advance(done, planned)
-            if victim.returncode is None and done >= planned / 3 and _holds_runs(plane, VICTIM):
+            self.advance(done, planned)
+            if victim.returncode is None and done >= planned / 4 and holds_runs(self.plane, VICTIM):
                 victim.kill()
                 victim.wait()
-                narrate(f"- Killed {VICTIM} with SIGKILL, mid-run, after {done} of {planned} runs.")
-        return Outcome(plane.get_report(experiment.id), _count_results(plane, experiment))
+                on_kill(done, planned)
+        return self.plane.get_report(experiment.id)
+
+    def count_results(self, experiment: Experiment) -> Counts:
+        runs = list(self.plane.export_runs(experiment.id))
+        results = Counter((run.item.number, run.arm, run.trial) for run in runs)
+        lost = [
+            attempt
+            for run in runs
+            for attempt in run.failed_attempts
+            if attempt.worker_id == VICTIM and attempt.error.kind == ERROR_KIND_WORKER_LOST
+        ]
+        return Counts(experiment.planned_runs, list(results.values()).count(1), len(lost))
+
+    def verdict_on(self, changes: object, title: str) -> Proposal:
+        proposal = self.plane.propose(SUBJECT, changes=changes, title=title)
+        for update in self.plane.watch_proposal(proposal.id, timeout=_PATIENCE_SECONDS):
+            self.advance(update.evidence.finished_runs, update.evidence.planned_runs)
+        return update
 
 
 @contextlib.contextmanager
-def _worker_process(plane: Client, name: str, directory: Path) -> Iterator[Process]:
-    command = [sys.executable, "-m", "evalplane", "worker", f"{agent.__name__}:answer"]
-    command += ["--subject", SUBJECT, "--worker-id", name, "--concurrency", str(_CONCURRENCY)]
-    access = {
-        "EVALPLANE_ADDRESS": plane.endpoint.address,
-        "EVALPLANE_API_KEY": plane.create_key("worker", name=name).secret,
-    }
-    with (
-        (directory / f"{name}.log").open("wb") as log,
-        subprocess.Popen(
-            command, cwd=directory, env=os.environ | access, stdout=log, stderr=log
-        ) as process,
-    ):
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def _wait_until_connected(plane: Client, workers: dict[str, Process], directory: Path) -> None:
-    give_up = time.monotonic() + _PATIENCE_SECONDS
-    while missing := workers.keys() - {worker.worker_id for worker in plane.list_workers()}:
-        for name in missing:
-            if workers[name].poll() is not None or time.monotonic() > give_up:
-                log = (directory / f"{name}.log").read_text(errors="replace")
-                last_words = log.strip().rpartition("\n")[2]
-                raise EvalplaneError(f"{name} did not connect: {last_words or 'it said nothing'}")
-        time.sleep(0.05)
-
-
-def _holds_runs(plane: Client, name: str) -> bool:
-    return any(worker.worker_id == name and worker.claims for worker in plane.list_workers())
-
-
-def _count_results(plane: Client, experiment: Experiment) -> Counts:
-    runs = list(plane.export_runs(experiment.id))
-    results = Counter((run.item.number, run.arm, run.trial) for run in runs)
-    lost = [
-        attempt
-        for run in runs
-        for attempt in run.failed_attempts
-        if attempt.worker_id == VICTIM and attempt.error.kind == ERROR_KIND_WORKER_LOST
-    ]
-    return Counts(experiment.planned_runs, list(results.values()).count(1), len(lost))
+def staged(advance: Callable[[int, int], None]) -> Iterator[Stage]:
+    with tempfile.TemporaryDirectory(prefix="evalplane-demo-") as name:
+        directory = Path(name)
+        settings = embedding.ServerSettings(directory / "data", lease_seconds=_LEASE_SECONDS)
+        with (
+            embedding.embedded(settings) as endpoint,
+            Client(endpoint.address, endpoint.api_key) as plane,
+        ):
+            plane.import_items(DATASET, tickets.ITEMS, subject=SUBJECT)
+            plane.create_version(SUBJECT, agent.FIRST_VERSION, live=True)
+            with running_workers(plane, SUBJECT, (SURVIVOR, VICTIM), directory) as workers:
+                yield Stage(plane, workers, advance)

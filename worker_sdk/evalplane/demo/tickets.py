@@ -1,6 +1,9 @@
 """Made-up tickets, each with the team that should get it."""
 
-_PRODUCTS = ("kettle", "desk lamp", "backpack")
+_PRODUCTS = {
+    "dev": ("kettle", "desk lamp", "backpack"),
+    "holdout": ("bag", "chair", "clock", "fan", "mug", "pan", "rug", "sofa", "tent", "vase"),
+}
 
 _TICKETS = {
     "refunds": (
@@ -36,8 +39,9 @@ _TICKETS = {
 }
 
 ITEMS = [
-    {"input": ticket.format(product), "expected": team}
+    {"input": ticket.format(product), "expected": team, "split": split}
     for team, tickets in _TICKETS.items()
     for ticket in tickets
-    for product in _PRODUCTS
+    for split, products in _PRODUCTS.items()
+    for product in products
 ]
