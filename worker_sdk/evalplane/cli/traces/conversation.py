@@ -1,0 +1,141 @@
+"""What was said in a trace, each thing once, though every model call carries the whole history."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evalplane.cli.traces.messages import (
+    CALL,
+    RESULT,
+    Remark,
+    as_text,
+    is_chat,
+    opened,
+    remarks_in,
+    tool_remark,
+)
+from evalplane.cli.traces.tree import Node
+from evalplane.v1.traces_pb2 import Span
+
+
+def conversation(nodes: Sequence[Node]) -> list[Remark]:
+    reader = _Reader()
+    for depth, span in nodes:
+        reader.leave_to(depth)
+        reader.enter(span)
+    reader.leave_to(0)
+    return [remark for remark in reader.remarks if remark]
+
+
+class _History:
+    """One subject's remarks so far. It counts them, since a person may say "yes" twice."""
+
+    def __init__(self) -> None:
+        self._heard: Counter[tuple[str, ...]] = Counter()
+        self._tools: dict[str, str] = {}
+        self.unanswered: Counter[str] = Counter()
+
+    def hear(self, remark: Remark) -> Remark:
+        self._heard.update(_identities(remark))
+        if remark.role == CALL:
+            self._tools[remark.call_id] = remark.about
+            self.unanswered[remark.about] += 1
+        elif remark.role == RESULT:
+            remark = remark._replace(about=remark.about or self._tools.get(remark.call_id, ""))
+            self.unanswered -= Counter([remark.about])
+        return remark
+
+    def news_in(self, carried: Iterable[Remark]) -> list[Remark]:
+        counts: Counter[tuple[str, ...]] = Counter()
+        news = []
+        for remark in carried:
+            identities = _identities(remark)
+            counts.update(identities)
+            if all(counts[identity] > self._heard[identity] for identity in identities):
+                news.append(self.hear(remark))
+        return news
+
+
+def _identities(remark: Remark) -> list[tuple[str, ...]]:
+    """A tool's span may word its result otherwise than the model was told, so ids count too."""
+    by_text = (remark.role, remark.about if remark.role == CALL else "", remark.text)
+    return [by_text, (remark.role, remark.call_id)] if remark.call_id else [by_text]
+
+
+@dataclass
+class _OpenSpan:
+    span: Span
+    attributes: dict[str, Any]
+    history: _History
+    start: int  # the place of its input among the remarks
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.remarks: list[Remark | None] = []
+        self._open: list[_OpenSpan] = []
+        self._histories: defaultdict[str, _History] = defaultdict(_History)
+        self._last_place: dict[str, int] = {}
+
+    def enter(self, span: Span) -> None:
+        attributes = json.loads(span.attributes_json or "{}")
+        subject = as_text(attributes.get("evalplane.subject", ""))
+        history = self._open[-1].history if self._open and not subject else self._histories[subject]
+        self._open.append(_OpenSpan(span, attributes, history, len(self.remarks)))
+        self.remarks.append(None)
+
+        carried = [
+            *remarks_in(attributes.get("gen_ai.system_instructions"), "system"),
+            *remarks_in(attributes.get("gen_ai.input.messages"), "user"),
+        ]
+        self._add(history.news_in(carried))
+        tool = attributes.get("gen_ai.tool.name")
+        if tool and not history.unanswered[as_text(tool)]:
+            self._add([history.hear(_tool_remark(CALL, "arguments", attributes))])
+
+    def leave_to(self, depth: int) -> None:
+        while len(self._open) > depth:
+            self._leave(self._open.pop())
+
+    def _leave(self, left: _OpenSpan) -> None:
+        span, attributes, history = left.span, left.attributes, left.history
+        # A span's own input, output and error mostly repeat what was said inside it.
+        said_inside = len(self.remarks) > left.start + 1 and any(self.remarks[left.start :])
+        if "evalplane.input" in attributes:
+            given = opened(attributes["evalplane.input"])
+            if not self._said_since(left.start, given, said_inside):
+                self.remarks[left.start] = Remark("input", as_text(given), span.name)
+                self._last_place.setdefault(as_text(given), left.start)
+
+        replies = list(remarks_in(attributes.get("gen_ai.output.messages"), "assistant"))
+        self._add(history.hear(r) for r in replies if not self._said_since(left.start + 1, r.text))
+        if "gen_ai.tool.name" in attributes:
+            result = _tool_remark(RESULT, "result", attributes)
+            if "gen_ai.tool.call.result" in attributes:
+                self._add([history.hear(result)])
+            elif span.failed:
+                history.hear(result)
+        if "evalplane.output" in attributes:
+            output = opened(attributes["evalplane.output"])
+            if not self._said_since(left.start + 1, output, said_inside):
+                self._add([Remark("output", as_text(output), span.name)])
+        error = span.status_message or "failed"
+        if span.failed and not self._said_since(left.start + 1, error):
+            self._add([Remark("error", error, span.name)])
+
+    def _said_since(self, place: int, value: Any, chat_was_shown: bool = False) -> bool:
+        if chat_was_shown and is_chat(value):
+            return True
+        return self._last_place.get(as_text(value), -1) >= place
+
+    def _add(self, remarks: Iterable[Remark]) -> None:
+        for remark in list(remarks):
+            self._last_place[remark.text] = len(self.remarks)
+            self.remarks.append(remark)
+
+
+def _tool_remark(role: str, field: str, attributes: dict[str, Any]) -> Remark:
+    value, call_id = (attributes.get(f"gen_ai.tool.call.{key}") for key in (field, "id"))
+    return tool_remark(role, value, attributes["gen_ai.tool.name"], call_id)
