@@ -128,7 +128,7 @@ class Exchange:
             if self.demand is Demand.ONCE:
                 self.demand = Demand.NONE
         run, grade = self._run, self._grade
-        if jobs := [Job(one, versions[one.version_id], run, grade, now) for one in runs[:wanted]]:
+        if jobs := [Job(one, versions, run, grade, now) for one in runs[:wanted]]:
             self.runner.start(jobs, on_loop=run.is_async)
             self.ledger.add(jobs)
             self._set_alarm(min(job.deadline for job in jobs))

@@ -7,7 +7,7 @@ import json
 import math
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from evalplane import json_text
@@ -60,13 +60,15 @@ class Job:
     def __init__(
         self,
         assigned: AssignedRun,
-        version: AssignedVersion,
+        versions: Mapping[str, AssignedVersion],
         run: UserFunction,
         grade: UserFunction | None,
         now: float,
     ) -> None:
         self.claim = assigned.claim
-        self.run = Run(assigned, version)
+        pinned = assigned.pinned_version_ids
+        pins = [versions[version_id] for version_id in pinned] if pinned else ()
+        self.run = Run(assigned, versions[assigned.version_id], pins)
         self.deadline = now + (assigned.timeout_seconds or math.inf)
         self.next: UserFunction | None = run
         self._assigned = assigned
@@ -164,4 +166,5 @@ class Job:
             seconds=self._seconds,
             usage=self._usage,
             error=error,
+            spans_otlp=self.run.spans.otlp() if self.run.spans else None,
         )

@@ -1,12 +1,19 @@
 """What a run function is handed. Each run parses its own copy of the JSON, on first use."""
 
 import json
+import os
+import sys
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from typing import Any, Literal
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal
 
 from evalplane.v1.datasets_pb2 import SPLIT_HOLDOUT, Item
 from evalplane.v1.leases_pb2 import AssignedRun, AssignedVersion
 from evalplane.worker.abort import AbortSignal
+
+if TYPE_CHECKING:
+    from evalplane.tracing.runs import RunSpans
 
 _UNPARSED: Any = object()
 
@@ -28,6 +35,10 @@ class RunVersion:
     @property
     def number(self) -> int:
         return self._version.number
+
+    @property
+    def content_json(self) -> str:
+        return self._version.content_json
 
     @property
     def content(self) -> Any:
@@ -80,11 +91,19 @@ class RunItem:
 class Run:
     """One version on one item, once."""
 
-    def __init__(self, assigned: AssignedRun, version: AssignedVersion) -> None:
+    # Defaults on the class cost a run nothing.
+    pins: Mapping[str, RunVersion] = MappingProxyType({})  # by subject, in place of the live ones
+    spans: "RunSpans | None" = None
+
+    def __init__(
+        self, assigned: AssignedRun, version: AssignedVersion, pins: Iterable[AssignedVersion] = ()
+    ) -> None:
         self._assigned = assigned
         self.version = RunVersion(version)
         self.item = RunItem(assigned.item)
         self.signal = AbortSignal()
+        if pins:
+            self.pins = MappingProxyType({pin.subject: RunVersion(pin) for pin in pins})
 
     @property
     def experiment_id(self) -> int:
@@ -100,6 +119,21 @@ class Run:
         """From 1."""
         return self._assigned.claim.attempt
 
+    @property
+    def trace_id(self) -> str:
+        """This attempt's, in hex. A run that no server assigned gets a random one."""
+        given = self._assigned.trace_id or vars(self).setdefault("_trace_id", os.urandom(16))
+        return given.hex()
+
+    @property
+    def trace(self) -> dict[str, Any]:
+        """Keyword arguments that put a tracer's spans in this run's trace, from any thread."""
+        return {"run": self}
+
+    def version_of(self, subject: str) -> RunVersion | None:
+        """The version that this run names for `subject`: its own, or a pinned one."""
+        return self.version if subject == self.version.subject else self.pins.get(subject)
+
     def __repr__(self) -> str:
         return f"<Run of {self.version.id} in experiment {self.experiment_id}>"
 
@@ -114,3 +148,12 @@ CURRENT_RUN: ContextVar[Run | None] = ContextVar("evalplane.run", default=None)
 def current_run() -> Run | None:
     """The run on whose behalf this code is running, or None outside one."""
     return CURRENT_RUN.get()
+
+
+def make_current(run: Run) -> None:
+    """For a context of the run's own, since nothing undoes this."""
+    CURRENT_RUN.set(run)
+    if "opentelemetry.trace" in sys.modules:
+        from evalplane.tracing.joining import join
+
+        join(run)

@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from evalplane.worker.abort import AbortReason
 from evalplane.worker.failures import InfrastructureError
 from evalplane.worker.job import Job
-from evalplane.worker.run import CURRENT_RUN
+from evalplane.worker.run import make_current
 from evalplane.worker.threads import LoopThread, ThreadPool
 
 
@@ -57,7 +57,7 @@ class Runner:
             return self._own_loop.loop
 
     def _run(self, job: Job) -> None:
-        CURRENT_RUN.set(job.run)
+        make_current(job.run)
         signal = job.run.signal
         while (function := job.next) and signal.reason is None:
             try:
@@ -81,7 +81,7 @@ class Runner:
             create_task(self._run_async(job, pending))
 
     async def _run_async(self, job: Job, pending: Awaitable[object] | None) -> None:
-        CURRENT_RUN.set(job.run)
+        make_current(job.run)
         signal = job.run.signal
         # Set here, since a task that is cancelled before its first step would never report.
         task = job.task = asyncio.current_task()

@@ -1,0 +1,49 @@
+"""What a process knows of one subject."""
+
+import copy
+import logging
+from dataclasses import dataclass, field
+
+from evalplane import json_text
+from evalplane.errors import EvalplaneError, InvalidInput
+from evalplane.resolving.resolution import Answer
+
+log = logging.getLogger("evalplane")
+
+
+@dataclass(eq=False)
+class Entry:
+    subject: str
+    live: Answer | None = None
+    refusal: EvalplaneError | None = None  # of this subject alone
+    watchable: bool = False  # the server has accepted its name
+    due_at: float = 0.0  # when to ask the server
+    settled: bool = False  # callers have nothing to wait for
+    pushes: int = 0
+
+    bootstrap: object = ...
+    bootstrap_json: str | None = None
+    bootstrap_error: InvalidInput | None = None
+    _fallback: Answer | None = None
+    _offered: set[int] = field(default_factory=set)
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.live or self._fallback
+
+    def offer(self, bootstrap: object) -> bool:
+        """Take the caller's bootstrap, and return whether it is a new one."""
+        if bootstrap is ...:
+            return False
+        try:
+            text = json_text.dump(bootstrap, f"the bootstrap of {self.subject}")
+        except InvalidInput as error:
+            if not self.bootstrap_error:
+                log.warning("%s; it is ignored", error)
+            self.bootstrap_error = error
+            return False
+        self._fallback = Answer.of(text, None, "bootstrap")
+        self.bootstrap, self.bootstrap_json = copy.deepcopy(bootstrap), text
+        is_new = hash(text) not in self._offered
+        self._offered.add(hash(text))
+        return is_new

@@ -1,0 +1,117 @@
+"""Which run a span belongs to, and the spans that a run has gathered."""
+
+import threading
+import weakref
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from evalplane import limits
+from evalplane.tracing import encoding
+from evalplane.tracing.attributes import RUN_TRACE_ID
+from evalplane.tracing.faults import contained
+from evalplane.worker.run import Run, current_run
+
+# The outermost spans end last, so some of the limit is kept for their outlines.
+WHOLE_SPANS_BYTES = limits.PAYLOAD_BYTES * 3 // 4
+
+
+class RunSpans:
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the garbage collector can end a span
+        self._open: dict[int, tuple[Span, bool]] = {}
+        self._ended: list[bytes] = []
+        self._bytes = 0
+
+    def start(self, span: Span, *, content: bool) -> None:
+        with self._lock:
+            if len(self._open) + len(self._ended) < limits.SPANS_PER_TRACE:
+                self._open[_span_id(span)] = span, content
+
+    @contained()
+    def end(self, span_id: int) -> None:
+        with self._lock:
+            if not (started := self._open.pop(span_id, None)):
+                return
+            span, content = started
+            encoded = encoding.encode(span, content=content, room=WHOLE_SPANS_BYTES - self._bytes)
+            if self._bytes + len(encoded) <= limits.PAYLOAD_BYTES:
+                self._bytes += len(encoded)
+                self._ended.append(encoded)
+
+    def otlp(self) -> bytes:
+        """All of them, with those still open, which show where a run that timed out was stuck."""
+        with self._lock:
+            for span_id in list(self._open):
+                self.end(span_id)
+            return b"".join(self._ended)
+
+
+_lock = threading.Lock()
+_by_trace_id: weakref.WeakValueDictionary[str, RunSpans] = weakref.WeakValueDictionary()
+
+
+def gather_for(run: Run) -> str:
+    """Give the run a place for its spans, and return its trace id."""
+    if run.spans is None:
+        with _lock:
+            run.spans = _by_trace_id.setdefault(run.trace_id, RunSpans())
+    return run.trace_id
+
+
+def run_context(run: Run) -> Context:
+    """A context whose spans have the run's trace id, and are sampled."""
+    trace_id = int(gather_for(run), 16)
+    stand_in = trace.SpanContext(
+        trace_id,
+        encoding.stand_in_span_id(trace_id),
+        is_remote=False,
+        trace_flags=trace.TraceFlags(trace.TraceFlags.SAMPLED),
+    )
+    return trace.set_span_in_context(trace.NonRecordingSpan(stand_in))
+
+
+def run_trace_id_of(span: trace.Span | ReadableSpan) -> str | None:
+    if stamp := (getattr(span, "attributes", None) or {}).get(RUN_TRACE_ID):
+        return str(stamp)
+    context = span.get_span_context()
+    own = trace.format_trace_id(context.trace_id) if context else ""
+    return own if own in _by_trace_id else None
+
+
+def run_trace_id_under(parent: Context | None) -> str | None:
+    """The trace id of the run that a span belongs to if it starts here."""
+    run = current_run()
+    return run_trace_id_of(trace.get_current_span(parent)) or (gather_for(run) if run else None)
+
+
+class RunProcessor(SpanProcessor):
+    """Stamps and gathers runs' spans. The stamp outlasts the run, and tells the server too."""
+
+    capture_content = True
+
+    @contained()
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if trace_id := run_trace_id_of(span) or run_trace_id_under(parent_context):
+            span.set_attribute(RUN_TRACE_ID, trace_id)
+            if spans := _by_trace_id.get(trace_id):
+                spans.start(span, content=self.capture_content)
+
+    @contained()
+    def on_end(self, span: ReadableSpan) -> None:
+        if not (trace_id := run_trace_id_of(span)):
+            self.on_production_end(span)
+        elif spans := _by_trace_id.get(trace_id):
+            spans.end(_span_id(span))
+
+    def on_production_end(self, span: ReadableSpan) -> None:
+        pass
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return True
+
+
+def _span_id(span: ReadableSpan) -> int:
+    context = span.get_span_context()
+    return context.span_id if context else 0
