@@ -12,7 +12,7 @@ from evalplane_server import stats
 from evalplane_server.experiments.plan import BASELINE, CANDIDATE, Layout
 from evalplane_server.experiments.results import Results
 from evalplane_server.policies.policy import Policy
-from evalplane_server.proposals import evidence, verdicts
+from evalplane_server.proposals import designs, verdicts
 from evalplane_server.proposals.gates import Look
 from evalplane_server.proposals.schedule import Schedule
 
@@ -47,7 +47,7 @@ class Prefix(Results):
 
 def propose(random, items, gain=0.0, flaw=None):
     """Return whether the proposal was promoted, and the share of the runs that it took."""
-    trials = evidence.TRIALS_FOR_FEW_ITEMS if items < evidence.FEW_ITEMS else 1
+    trials = designs.TRIALS_FOR_FEW_ITEMS if items < designs.FEW_ITEMS else 1
     chance = random.beta(2, 2, (items, 1, 1)).repeat(2, axis=1)
     chance[:, CANDIDATE] += 2 * gain * (1 - chance[:, BASELINE])
     scores = (random.random((items, 2, trials)) < chance).astype(float)

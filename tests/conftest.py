@@ -23,7 +23,8 @@ def pytest_terminal_summary(terminalreporter):
 
 
 @pytest.fixture(autouse=True)
-def no_ambient_server(monkeypatch):
+def no_ambient_server(monkeypatch, tmp_path):
+    monkeypatch.setenv("EVALPLANE_CACHE_DIR", str(tmp_path / "cache"))
     for name in ("ADDRESS", "API_KEY", "CA_FILE", "DATABASE"):
         monkeypatch.delenv(f"EVALPLANE_{name}", raising=False)
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from evalplane.errors import Unavailable
 
-log = logging.getLogger("evalplane.server")
+log = logging.getLogger("evalplane_server")
 
 
 async def every(

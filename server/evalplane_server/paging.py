@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import ColumnElement, Select
+from sqlalchemy import BigInteger, ColumnElement, Select, literal
 
 from evalplane import batching
 from evalplane.errors import InvalidInput
@@ -46,7 +46,8 @@ class Page:
     def narrow(self, query: Query, key: ColumnElement[Any], newest_first: bool = False) -> Query:
         """Order by `key` and take this page, and one row more to tell whether it is the last."""
         if self.after:
-            query = query.where(key < self.after[-1] if newest_first else key > self.after[-1])
+            last = literal(self.after[-1], BigInteger)
+            query = query.where(key < last if newest_first else key > last)
         return query.order_by(key.desc() if newest_first else key).limit(self.size + 1)
 
     def cut(

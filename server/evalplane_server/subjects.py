@@ -2,7 +2,7 @@
 
 import re
 
-from sqlalchemy import Column, ForeignKey, Integer, Table, Text, UniqueConstraint, select
+from sqlalchemy import Column, ForeignKey, Integer, Table, Text, UniqueConstraint, func, select
 
 from evalplane.errors import InvalidInput, NotFound
 from evalplane.free_text import quoted
@@ -28,7 +28,7 @@ _FORM = re.compile(f"harness:{NAME}|workflow:{NAME}(/{NAME})?")
 
 def find(tx: Transaction, project_id: int, name: str) -> Row:
     in_project = select(subjects).where(subjects.c.project_id == project_id)
-    row = tx.first(in_project.where(subjects.c.name == _checked(name)))
+    row = tx.first(in_project.where(subjects.c.name == check_form(name)))
     if row is None:
         raise NotFound(
             f'there is no subject "{name}"; see `evalplane subject list`, '
@@ -39,7 +39,7 @@ def find(tx: Transaction, project_id: int, name: str) -> Row:
 
 def ensure(tx: Transaction, project_id: int, name: str) -> Row:
     """Find or make the subject, and lock it."""
-    new = tx.upsert(subjects).values(project_id=project_id, name=_checked(name), versions=0)
+    new = tx.upsert(subjects).values(project_id=project_id, name=check_form(name), versions=0)
     tx.execute(new.on_conflict_do_nothing())
     return lock(tx, find(tx, project_id, name).id)
 
@@ -51,8 +51,21 @@ def lock(tx: Transaction, subject_id: int) -> Row:
     )
 
 
-def list_subjects(tx: Transaction, project_id: int, page: Page) -> pb.ListSubjectsResponse:
+def maker_of(name: str) -> str | None:
+    """The harness whose agent made this workflow, if one did."""
+    harness, slash, _ = check_form(name).removeprefix("workflow:").partition("/")
+    return f"harness:{harness}" if slash else None
+
+
+def list_subjects(
+    tx: Transaction, project_id: int, page: Page, made_by: str | None = None
+) -> pb.ListSubjectsResponse:
     query = select(subjects).where(subjects.c.project_id == project_id)
+    if made_by is not None:
+        if not find(tx, project_id, made_by).name.startswith("harness:"):
+            raise InvalidInput(f"{made_by} is no harness")
+        prefix = f"workflow:{made_by.removeprefix('harness:')}/"
+        query = query.where(func.substr(subjects.c.name, 1, len(prefix)) == prefix)
     rows, token = page.cut(tx.all(page.narrow(query, subjects.c.id)), lambda row: row.id)
     return pb.ListSubjectsResponse(
         subjects=[
@@ -63,7 +76,7 @@ def list_subjects(tx: Transaction, project_id: int, page: Page) -> pb.ListSubjec
     )
 
 
-def _checked(name: str) -> str:
+def check_form(name: str) -> str:
     if not _FORM.fullmatch(name):
         raise InvalidInput(
             f"{quoted(name)} is no subject; write harness:NAME, workflow:NAME or "

@@ -17,6 +17,11 @@ def api(endpoint):
         yield admin
 
 
+@pytest.fixture
+def doubts_ripen_at_once(monkeypatch):
+    monkeypatch.setattr("evalplane_server.leases.conversation.DOUBT_SECONDS", 0)
+
+
 class Backstage:
     """The database of the server under test, reached past its API."""
 

@@ -27,6 +27,13 @@ def new_secret() -> str:
     return f"ep_{secrets.token_hex(24)}"
 
 
+def bearer(authorization: str) -> str:
+    scheme, _, secret = authorization.partition(" ")
+    if scheme.lower() != "bearer" or not secret.strip():
+        raise Unauthenticated("the call has no key; send `authorization: Bearer KEY`")
+    return secret.strip()
+
+
 def authenticate(tx: Transaction, secret: str) -> Caller:
     row = tx.first(_BY_HASH, secret_hash=_hash(secret))
     if row is None:

@@ -34,7 +34,7 @@ def merge(tx: Transaction, dataset: Row, upload_id: int, intake: Intake) -> pb.I
     """The dataset must be locked."""
     step = _Merge(tx, dataset, upload_id, intake)
     if not step.is_admin:
-        step.keep_clear_of_the_gate()
+        step.keep_clear_of_required_items()
     step.drop_repeats()
     step.settle_splits()
     kept_split = step.adopt_settled_splits()
@@ -64,12 +64,7 @@ class _Merge:
             old.c.retired_in.is_(None),
         )
 
-    def keep_clear_of_the_gate(self) -> None:
-        """Below admin, an upload neither touches a holdout item nor learns that its id is taken."""
-        is_sealed = exists().where(self._current(), items.c.split == pb.SPLIT_HOLDOUT)
-        self._tx.execute(
-            update(_new).where(self._uploaded, is_sealed).values(identity=_new.c.input_hash)
-        )
+    def keep_clear_of_required_items(self) -> None:
         changes_required = exists().where(
             self._current(),
             items.c.split == pb.SPLIT_DEV,
@@ -151,6 +146,7 @@ class _Merge:
         """Insert the items that are new or differ, retire what they replace, and count both."""
         tx, revision = self._tx, self._dataset.revision + 1
         old = items.alias("earlier")
+        # Below admin, the holdout's ids are not there: the same id can then be in both splits.
         may_touch = true() if self.is_admin else old.c.split == pb.SPLIT_DEV
         is_unchanged = (
             select(old.c.id)
@@ -163,7 +159,9 @@ class _Merge:
             .scalar_subquery()
             .is_not(None)
         )
-        was_required = select(old.c.required).where(self._current(old), may_touch).limit(1)
+        was_required = (
+            select(old.c.required).where(self._current(old), may_touch, old.c.required).limit(1)
+        )
         columns: dict[str, ColumnElement[object]] = {name: _new.c[name] for name in _COPIED}
         columns |= {
             "required": _new.c.required | func.coalesce(was_required.scalar_subquery(), False),
@@ -188,7 +186,9 @@ class _Merge:
             old.c.added_in < revision,
             may_touch,
         )
-        replaced = select(predecessor.scalar_subquery()).where(
+        in_same_split = predecessor.where(old.c.split == added.c.split)
+        chosen = func.coalesce(in_same_split.scalar_subquery(), predecessor.scalar_subquery())
+        replaced = select(chosen).where(
             added.c.dataset_id == self._dataset.id, added.c.id > last_before
         )
         retire = update(items).where(items.c.id.in_(replaced)).values(retired_in=revision)

@@ -91,19 +91,36 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
         connection.exec_driver_sql(_insert_arrays(table), tuple(zip(*rows, strict=True)))
 
 
-@functools.cache
-def _insert_each(table: Table) -> str:
-    names = ", ".join(f'"{column.name}"' for column in table.columns)
-    return f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(table.columns))})"
+def insert_new_rows(
+    connection: Connection, table: Table, rows: Sequence[Sequence[Any]], returning: str
+) -> Sequence[Any]:
+    """Insert the rows that clash with none. They lack the first column, a generated id."""
+    ending = f" ON CONFLICT DO NOTHING RETURNING {returning}"
+    if connection.dialect.name == "postgresql":
+        arrays = tuple(zip(*rows, strict=True))
+        return connection.exec_driver_sql(_insert_arrays(table, 1) + ending, arrays).all()
+    start, _, values = _insert_each(table, 1).partition(" VALUES ")
+    statement = f"{start} VALUES {', '.join([values] * len(rows))}{ending}"
+    return connection.exec_driver_sql(
+        statement, tuple(value for row in rows for value in row)
+    ).all()
 
 
 @functools.cache
-def _insert_arrays(table: Table) -> str:
+def _insert_each(table: Table, skip: int = 0) -> str:
+    columns = list(table.columns)[skip:]
+    names = ", ".join(f'"{column.name}"' for column in columns)
+    return f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(columns))})"
+
+
+@functools.cache
+def _insert_arrays(table: Table, skip: int = 0) -> str:
+    columns = list(table.columns)[skip:]
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    names = ", ".join(f'"{column.name}"' for column in columns)
     arrays = ", ".join(
         f"unnest(${number}::{column.type.compile(dialect)}[])"
-        for number, column in enumerate(table.columns, 1)
+        for number, column in enumerate(columns, 1)
     )
     return f"INSERT INTO {table.name} ({names}) SELECT {arrays}"
 

@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 # Every query has its index. Left to choose, the planner takes a table that has just been filled
 # for a small one, and reads all of it for each page or batch until autovacuum has been by.
-_PLANNER = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
+_SETTINGS = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
+# A frozen server must not keep its locks, or it would stop the other servers too.
+_SETTINGS["idle_in_transaction_session_timeout"] = "10s"
 
 
 class Engine(Protocol):
@@ -111,7 +113,7 @@ class PostgresEngine:
     async def _connect(self) -> Any:
         # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
         try:
-            return await self._asyncpg.connect(self._dsn, timeout=10, server_settings=_PLANNER)
+            return await self._asyncpg.connect(self._dsn, timeout=10, server_settings=_SETTINGS)
         except (self._asyncpg.PostgresError, self._asyncpg.InterfaceError, ValueError) as refusal:
             raise ConnectionError(refusal) from None
 
@@ -131,8 +133,8 @@ class PostgresEngine:
                 connection.terminate()
 
     def is_outage(self, error: BaseException) -> bool:
-        # The classes for a lost connection, exhausted resources and a shutdown.
-        return str(getattr(error, "sqlstate", "")).startswith(("08", "53", "57"))
+        # The classes for a lost connection, that timeout, exhausted resources and a shutdown.
+        return str(getattr(error, "sqlstate", "")).startswith(("08", "25P03", "53", "57"))
 
     async def close(self) -> None:
         await self._writes.dispose()

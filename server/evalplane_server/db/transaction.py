@@ -51,6 +51,12 @@ class Transaction:
         if rows:
             dialect.insert_rows(self.connection, table, rows)
 
+    def insert_new_rows(
+        self, table: Table, rows: Sequence[Sequence[Any]], key: str
+    ) -> dict[Any, int]:
+        """Insert those that clash with no row, and return their generated ids by `key`."""
+        return dict(dialect.insert_new_rows(self.connection, table, rows, f"{key}, id"))
+
     def announce(self, topic: str) -> None:
         """Wake the topic's subscribers, on every replica, once this transaction commits."""
         self.topics.add(topic)

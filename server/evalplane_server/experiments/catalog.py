@@ -17,6 +17,7 @@ from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.tables import experiments, open_runs
 from evalplane_server.fields import DEFAULT_POOL, timestamp
 from evalplane_server.paging import Page
+from evalplane_server.versions import catalog as versions
 
 PROGRESS_SECONDS = 0.25
 
@@ -96,6 +97,9 @@ def message(row: Row) -> pb.Experiment:
         ended_at=timestamp(row.ended_at),
         proposal_id=row.proposal_id,
     )
+    if row.pinned_subject:
+        experiment.candidate_pin = versions.version_id(row.pinned_subject, row.candidate_pin)
+        experiment.baseline_pin = versions.version_id(row.pinned_subject, row.baseline_pin)
     experiment.timeout.FromTimedelta(timedelta(seconds=row.timeout))
     if row.state == pb.EXPERIMENT_STATE_RUNNING and not row.is_served:
         pool = "" if row.pool == DEFAULT_POOL else f" --pool {row.pool}"

@@ -73,6 +73,7 @@ def _score(
     score = pb.ScoreSummary(name=name, items=summary.items, invalid=summary.invalid)
     if summary.items >= fewest_items:
         valid = (~np.isnan(trials.values) | trials.agent_failed).sum(axis=1)
+        recovered = items_with(trials.agent_failed & trials.scored)
         score.MergeFrom(
             pb.ScoreSummary(
                 mean=summary.mean,
@@ -82,7 +83,9 @@ def _score(
                     for k, chance in enumerate(summary.pass_k, 1)
                     if (valid >= k).sum() >= fewest_items
                 ],
-                mean_after_retries=summary.mean_after_retries,
+                mean_after_retries=summary.mean_after_retries
+                if recovered >= fewest_items
+                else None,
                 out_of_bounds=summary.out_of_bounds,
             )
         )
@@ -137,7 +140,7 @@ def _notes(results: Results, arms: list[pb.ArmReport]) -> list[str]:
     for name in sorted({score.name for arm in arms for score in arm.scores if score.out_of_bounds}):
         notes.append(
             f"{quoted(name)} leaves its bounds, so it has a t interval, "
-            "and a failed run counts as the worst value seen; a policy can declare its bounds "
-            "and whether lower is better"
+            "and a failed run counts as its worst bound, or any worse value seen; "
+            "a policy can declare its bounds and whether lower is better"
         )
     return notes

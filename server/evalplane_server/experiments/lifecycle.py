@@ -27,9 +27,9 @@ from evalplane_server.access.seal import check_split
 from evalplane_server.datasets import catalog as datasets
 from evalplane_server.datasets.tables import items
 from evalplane_server.db import NOW, Row, Transaction
-from evalplane_server.experiments import catalog, looks, plan, topics
+from evalplane_server.experiments import catalog, looks, plan, topics, trace_ids
 from evalplane_server.experiments.tables import experiments, open_runs, runs
-from evalplane_server.fields import DEFAULT_POOL, check_name
+from evalplane_server.fields import DEFAULT_POOL, check_name, seconds_of
 from evalplane_server.policies import catalog as policies
 from evalplane_server.policies.policy import MOST_TRIALS, Policy, check_timeout
 from evalplane_server.versions import catalog as versions
@@ -41,6 +41,13 @@ _LOCK = (
     .where(experiments.c.id == bindparam("experiment"))
     .with_for_update(key_share=True)
 )
+
+
+@dataclass(frozen=True)
+class Pins:
+    subject: Row
+    candidate: int
+    baseline: int
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Design:
     timeout: float
     policy: Policy
     proposal_id: int | None = None
+    pins: Pins | None = None
     run_budget: int | None = None
     cost_budget: float | None = None
 
@@ -81,17 +89,18 @@ def create(
 
 def start(tx: Transaction, actor: str, design: Design) -> Row:
     """The design's dataset must be locked. A proposal's experiment waits for `looks.aim_at`."""
-    dataset, is_gated = design.dataset, design.proposal_id is not None
+    dataset, pins, is_gated = design.dataset, design.pins, design.proposal_id is not None
+    requires = is_gated and not pins
     counts = select(func.count(), func.count().filter(items.c.required), func.max(items.c.size))
     total, required, largest = tx.one(
-        counts.where(plan.members(dataset.id, design.split, is_gated))
+        counts.where(plan.members(dataset.id, design.split, requires))
     )
     if not total:
         raise WrongState(
             f'the dataset "{dataset.name}" has {dataset.dev_items:,} dev and '
             f"{dataset.holdout_items:,} holdout items; choose a split that has some"
         )
-    required = required if is_gated else 0
+    required = required if requires else 0
     layout = plan.Layout(1 if design.baseline is None else 2, design.trials)
     statement = insert(experiments).values(
         project_id=dataset.project_id,
@@ -104,6 +113,7 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         pool=design.pool,
         timeout=design.timeout,
         seed=new_seed(),
+        trace_key=trace_ids.new_key(),
         policy_json=design.policy.to_json(),
         required_items=required,
         item_count=total - required,
@@ -122,7 +132,15 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         costed_claims=0,
         created_by=actor,
         created_at=NOW,
+        running_since=NOW,
     )
+    if pins:
+        statement = statement.values(
+            pinned_subject_id=pins.subject.id,
+            pinned_subject=pins.subject.name,
+            candidate_pin=pins.candidate,
+            baseline_pin=pins.baseline,
+        )
     experiment = tx.one(statement.returning(experiments))
     plan.store(tx, experiment)
     tx.announce(topics.WORK)
@@ -139,13 +157,17 @@ def finish_if_complete(tx: Transaction, experiment: Row) -> None:
         _set_state(tx, experiment, pb.EXPERIMENT_STATE_DONE, ended_at=NOW)
 
 
-def pause(tx: Transaction, experiment_id: int, errors: int, last_error: str) -> None:
+def pause_for_outage(tx: Transaction, experiment_id: int, errors: int, last_error: str) -> None:
     experiment = lock(tx, experiment_id)
     if experiment is None or experiment.state != pb.EXPERIMENT_STATE_RUNNING:
         return
     reason = f"{errors} runs in a row met an infrastructure error"
     if experiment.split == SPLIT_DEV:
         reason += f", the last: {last_error.strip().partition(chr(10))[0][:300]}"
+    pause(tx, experiment, reason)
+
+
+def pause(tx: Transaction, experiment: Row, reason: str) -> None:
     _set_state(tx, experiment, pb.EXPERIMENT_STATE_PAUSED, reason)
     tx.announce(topics.LOOKS)
 
@@ -195,7 +217,13 @@ def reopen(tx: Transaction, experiment: Row, pool: str) -> None:
     if reopened or experiment.state != pb.EXPERIMENT_STATE_DONE:
         running = pb.EXPERIMENT_STATE_RUNNING
         _set_state(
-            tx, experiment, running, ended_at=None, pool=pool, resumes=experiment.resumes + 1
+            tx,
+            experiment,
+            running,
+            ended_at=None,
+            running_since=NOW,
+            pool=pool,
+            resumes=experiment.resumes + 1,
         )
         tx.announce(topics.WORK)
 
@@ -210,7 +238,7 @@ def _design(tx: Transaction, project_id: int, request: pb.CreateExperimentReques
         raise InvalidInput(f"trials is {request.trials}; it must be from 1 to {MOST_TRIALS}")
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     if request.HasField("timeout"):
-        timeout = request.timeout.seconds + request.timeout.nanos / 1e9
+        timeout = seconds_of(request.timeout)
     return Design(
         dataset=dataset,
         split=check_split(request.split) or SPLIT_DEV,

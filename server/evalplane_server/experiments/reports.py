@@ -51,6 +51,8 @@ async def _compute(db: Database, experiment: Row, unsealed: bool) -> pb.Report:
             withheld=f"a holdout's figures are shown only over {fewest_items} items or more"
         )
     versions = [experiment.candidate, experiment.baseline][: loaded.layout.arms]
+    if experiment.pinned_subject:
+        versions = [experiment.candidate_pin, experiment.baseline_pin]  # what the arms differ in
     policy = Policy.from_json(experiment.policy_json)
     return await asyncio.to_thread(figures.report, loaded, versions, policy, fewest_items)
 

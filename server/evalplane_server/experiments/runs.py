@@ -36,6 +36,24 @@ def item_sizes(tx: Transaction, experiment: Row, positions: set[int]) -> dict[in
     return tx.mapping(_SIZES, experiment=experiment.id, positions=list(positions))
 
 
+def item_numbers(tx: Transaction, experiment: Row, numbers: Sequence[int]) -> dict[int, int]:
+    """By run."""
+    positions = {number: Layout.of(experiment).locate(number)[0] for number in numbers}
+    query = select(planned_items.c.position, planned_items.c.item_id).where(_ITEM_OF)
+    found = tx.mapping(query, experiment=experiment.id, positions=list(positions.values()))
+    return {number: found[position] for number, position in positions.items()}
+
+
+def scores_by_attempt(
+    tx: Transaction, experiment: Row, numbers: Sequence[int]
+) -> dict[tuple[int, int], list[Score]]:
+    """For a caller that has applied the seal."""
+    query = select(runs.c.number, runs.c.attempt, runs.c.scores_json, runs.c.comments_json).where(
+        runs.c.experiment_id == experiment.id, among(runs.c.number, "numbers")
+    )
+    return {(row.number, row.attempt): _scores(row) for row in tx.all(query, numbers=numbers)}
+
+
 def items_at(
     tx: Transaction, sight: Sight, experiment: Row, positions: set[int]
 ) -> dict[int, Item]:
@@ -73,7 +91,7 @@ def list_runs(tx: Transaction, sight: Sight, request: pb.ListRunsRequest) -> pb.
             agent_failed=row.agent_failed,
             output_json=row.output_json,
             scores=_scores(row),
-            usage=_usage(row),
+            usage=usage_of(row),
             seconds=row.seconds,
             failed_attempts=failures.get(row.number),
             worker_id=row.worker,
@@ -130,7 +148,7 @@ def _scores(row: Row) -> list[Score]:
     ]
 
 
-def _usage(row: Row) -> Usage | None:
+def usage_of(row: Row) -> Usage | None:
     if row.input_tokens is None and row.output_tokens is None and row.cost_usd is None:
         return None
     return Usage(
@@ -143,5 +161,5 @@ def _failed_attempt(row: Row) -> pb.FailedAttempt:
         attempt=row.attempt,
         worker_id=row.worker,
         error=RunError(kind=row.kind, message=row.message),
-        usage=_usage(row),
+        usage=usage_of(row),
     )

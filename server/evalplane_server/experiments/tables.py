@@ -36,10 +36,16 @@ experiments = Table(
     Column("split", SmallInteger, nullable=False),
     Column("candidate", Integer, nullable=False),
     Column("baseline", Integer),
+    # The agent that a proposal tries inside this workflow, and its version in each arm.
+    Column("pinned_subject_id", BigInteger),
+    Column("pinned_subject", Text),
+    Column("candidate_pin", Integer),
+    Column("baseline_pin", Integer),
     Column("trials", Integer, nullable=False),
     Column("pool", Text, nullable=False),
     Column("timeout", Double, nullable=False),
     Column("seed", BigInteger, nullable=False),
+    Column("trace_key", BigInteger, nullable=False, unique=True),
     Column("policy_json", Text, nullable=False),  # as it stood at the start, for the scores' scales
     Column("required_items", BigInteger, nullable=False),  # set apart only for a proposal
     Column("item_count", BigInteger, nullable=False),  # the others
@@ -59,6 +65,7 @@ experiments = Table(
     Column("costed_claims", BigInteger, nullable=False),
     Column("created_by", Text, nullable=False),
     Column("created_at", Moment, nullable=False),
+    Column("running_since", Moment, nullable=False),
     Column("ended_at", Moment),
     Index(None, "project_id", "id"),
     Index(None, "subject_id", "id"),
@@ -153,6 +160,7 @@ failed_attempts = Table(
     Column("attempt", Integer, primary_key=True),
     Column("worker", Text, nullable=False),
     Column("kind", SmallInteger, nullable=False),
+    Column("is_workers_word", Boolean, nullable=False),  # not a loss or timeout that the server saw
     Column("input_tokens", BigInteger),
     Column("output_tokens", BigInteger),
     Column("cost_usd", Double),

@@ -17,6 +17,9 @@ from evalplane_server.leases.dispatcher import Dispatcher
 from evalplane_server.leases.stream import Stream
 from evalplane_server.leases.submissions import key_of
 
+# Long enough to read the frames that piled up in a stall, and for the worker's own timeout to fire.
+DOUBT_SECONDS = 1
+
 _LIMITS = pb.Limits(
     output_bytes=limits.PAYLOAD_BYTES,
     nesting=limits.NESTING,
@@ -110,7 +113,11 @@ class Conversations:
     async def _renew(self, stream: Stream, heartbeat: pb.Heartbeat) -> None:
         heard_at = time.monotonic()
         listed, unfinished = set(map(key_of, heartbeat.claims)), set(stream.unfinished)
-        aborts = await self._db.write(terms.renew, stream.holder, self._lease, listed, unfinished)
+        doubted = {key for key, at in stream.doubts.items() if heard_at - at >= DOUBT_SECONDS}
+        aborts, doubts = await self._db.write(
+            terms.renew, stream.holder, self._lease, listed, unfinished, doubted
+        )
+        stream.doubts = {key: stream.doubts.get(key, time.monotonic()) for key in doubts}
         stream.renewed_at = heard_at
         stream.abort(aborts)
         self._dispatcher.attend(stream)

@@ -12,6 +12,8 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable
 
+from opentelemetry.metrics import Meter
+
 from evalplane.errors import Unavailable
 from evalplane.v1 import leases_pb2 as pb
 from evalplane_server.background import wait_for
@@ -28,8 +30,11 @@ SHORTEST_OUTAGE_STREAK = 10
 
 
 class Dispatcher:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, meter: Meter) -> None:
         self._db = db
+        self._claims = meter.create_counter("evalplane.claims")
+        self._results = meter.create_counter("evalplane.results")
+        self._workers = meter.create_up_down_counter("evalplane.workers")
         self._streams: dict[int, Stream] = {}
         self._queues: dict[int, Queue] = {}
         self._with_mail: dict[Stream, None] = {}  # dicts, to keep the order of arrival
@@ -45,9 +50,11 @@ class Dispatcher:
 
     def add(self, stream: Stream) -> None:
         self._streams[stream.holder.stream_id] = stream
+        self._workers.add(1)
 
     def remove(self, stream: Stream) -> None:
         del self._streams[stream.holder.stream_id]
+        self._workers.add(-1)
 
     def attend(self, stream: Stream) -> None:
         """The stream has new results, releases or credit, or may be given runs again."""
@@ -190,6 +197,9 @@ class Dispatcher:
             if version_id not in stream.versions_sent
         ]
         stream.deliver(delivery, new_versions)
+        self._claims.add(len(delivery.runs))
+        self._results.add(len(delivery.ack.stored), {"outcome": "stored"})
+        self._results.add(len(delivery.ack.refused), {"outcome": "refused"})
 
     async def _follow(self, queue: Queue, progress: Progress) -> None:
         queue.fresh_runs = progress.fresh_runs
@@ -206,7 +216,7 @@ class Dispatcher:
             if queue.outages_in_a_row >= max(SHORTEST_OUTAGE_STREAK, still_out):
                 with contextlib.suppress(Unavailable):
                     await self._db.write(
-                        lifecycle.pause,
+                        lifecycle.pause_for_outage,
                         queue.experiment_id,
                         queue.outages_in_a_row,
                         progress.outages[-1],

@@ -1,20 +1,28 @@
 """The group commit: many streams' results, and their next runs, in one transaction."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
+
+from sqlalchemy import select
 
 from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
 from evalplane.v1.runs_pb2 import ERROR_KIND_INFRASTRUCTURE
 from evalplane_server.access import Sight
 from evalplane_server.db import Row, Transaction
-from evalplane_server.experiments import lifecycle, runs
+from evalplane_server.experiments import lifecycle, runs, trace_ids
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.tables import OpenRun
 from evalplane_server.leases import rules
 from evalplane_server.leases.ledger import Holder, Ledger, opened
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id
+from evalplane_server.subjects import subjects
+from evalplane_server.traces import ingesting, storing
+from evalplane_server.traces.summary import Summary
 from evalplane_server.versions import catalog as versions
+
+# The subject's id and name, and the version's number.
+VersionKey = tuple[int, str, int]
 
 _CLAIM_ENDED = "this claim has ended: its run was handed on, timed out or is no longer wanted"
 
@@ -37,7 +45,7 @@ class Delivery:
     ack: pb.Ack = field(default_factory=pb.Ack)
     runs: list[pb.AssignedRun] = field(default_factory=list)
     claims: list[ClaimKey] = field(default_factory=list)
-    versions: dict[str, tuple[int, str, int]] = field(default_factory=dict)  # subject and number
+    versions: dict[str, VersionKey] = field(default_factory=dict)
 
 
 @dataclass
@@ -64,7 +72,7 @@ def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
                     _refuse(receipt, holder, submission.claim)
             continue
         with opened(tx, experiment) as ledger:
-            unmatched = _settle(ledger, order, receipt)
+            unmatched = _settle(tx, ledger, order, receipt)
             if experiment.state == EXPERIMENT_STATE_RUNNING:
                 _assign(tx, experiment, order.subject, _grant(ledger, order), receipt)
                 progress.fresh_runs = ledger.fresh_runs
@@ -76,11 +84,14 @@ def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
     return receipt
 
 
-def _settle(ledger: Ledger, order: Order, receipt: Receipt) -> list[tuple[Holder, ClaimKey]]:
+def _settle(
+    tx: Transaction, ledger: Ledger, order: Order, receipt: Receipt
+) -> list[tuple[Holder, ClaimKey]]:
     """Apply results and releases. Return the results that met no claim."""
     numbers = [result.claim[1] for _, results in order.results for result in results]
     ledger.take(numbers + [key[1] for _, key in order.releases])
     progress, unmatched = receipt.progress[ledger.experiment.id], []
+    traced = _store_spans(tx, ledger, order)
     for holder, submissions in order.results:
         ack = receipt.deliveries[holder.stream_id].ack
         add_stored = ack.stored.add
@@ -90,6 +101,8 @@ def _settle(ledger: Ledger, order: Order, receipt: Receipt) -> list[tuple[Holder
             if run is None:
                 unmatched.append((holder, key))
                 continue
+            if traced and key in traced:
+                submission = _with_usage(submission, traced[key])
             ledger.submit(holder, run, submission)
             if error is None:
                 progress.completed = True
@@ -108,17 +121,55 @@ def _settle(ledger: Ledger, order: Order, receipt: Receipt) -> list[tuple[Holder
     return unmatched
 
 
+def _store_spans(tx: Transaction, ledger: Ledger, order: Order) -> dict[ClaimKey, Summary]:
+    """Of the results that pass the fence, in the transaction that stores them."""
+    with_spans = {
+        submission.claim: submission.spans
+        for holder, submissions in order.results
+        for submission in reversed(submissions)
+        if submission.spans and ledger.claimed(holder, submission.claim)
+    }
+    if not with_spans:
+        return {}
+    experiment = ledger.experiment
+    subject = tx.scalar(select(subjects.c.name).where(subjects.c.id == experiment.subject_id))
+    ids = {key: trace_ids.of_run(experiment.trace_key, *key[1:]) for key in with_spans}
+    incoming = [
+        storing.Incoming(ids[key], ingesting.origin_of(experiment, subject, *key[1:]), spans)
+        for key, spans in with_spans.items()
+    ]
+    summaries = storing.store(tx, experiment.project_id, incoming, ledger.now).summaries
+    return {key: summaries[trace_id] for key, trace_id in ids.items()}
+
+
+def _with_usage(submission: Submission, trace: Summary) -> Submission:
+    """The worker's own figures come first."""
+    input_tokens, output_tokens, cost_usd = submission.spend
+    if input_tokens is None and output_tokens is None:
+        input_tokens, output_tokens = trace.input_tokens, trace.output_tokens
+    cost_usd = trace.cost_usd if cost_usd is None else cost_usd
+    return submission._replace(spend=(input_tokens, output_tokens, cost_usd))
+
+
 def _grant(ledger: Ledger, order: Order) -> list[OpenRun]:
     """Runs that wait for another attempt go before fresh ones."""
     wanted = sum(count for _, count in order.wants)
-    due = iter(ledger.take_due(wanted) if order.retries_are_due else ())
-    granted = []
+    due = deque(ledger.take_due(wanted) if order.retries_are_due else ())
+    granted, turned_away = [], set()
     for holder, count in order.wants:
-        while count and (waiting := next(due, None)):
-            if run := ledger.grant_again(holder, waiting):
+        passed_over = []
+        while count and due:
+            waiting = due.popleft()
+            if not ledger.may_join(holder, waiting):
+                passed_over.append(waiting)
+                turned_away.add(waiting)
+            elif run := ledger.grant_again(holder, waiting):
                 granted.append(run)
                 count -= 1
+        due.extend(passed_over)
         granted += ledger.grant_fresh(holder, count)
+    for waiting in turned_away.intersection(due):
+        ledger.put(rules.lapsed(waiting, ledger.now + rules.COMPANY_WAIT_SECONDS))
     return granted
 
 
@@ -132,8 +183,8 @@ def _assign(
     # A worker sees the items of the runs that it holds, holdout or not.
     sight = Sight(experiment.project_id, unsealed=True)
     items = runs.items_at(tx, sight, experiment, {place[0] for place in places})
-    numbers = [experiment.candidate, experiment.baseline][: layout.arms]
-    version_ids = [versions.version_id(subject, number) for number in numbers]
+    needed = [_versions_of(experiment, subject, arm) for arm in range(layout.arms)]
+    version_ids, trace_key = [list(of_arm) for of_arm in needed], experiment.trace_key
     for run, (position, arm, trial) in zip(granted, places, strict=True):
         assert run.stream_id is not None
         delivery = receipt.deliveries[run.stream_id]
@@ -141,14 +192,24 @@ def _assign(
         delivery.runs.append(
             pb.AssignedRun(
                 claim=claim_id(run[:3]),
-                version_id=version_ids[arm],
+                version_id=version_ids[arm][0],
+                pinned_version_ids=version_ids[arm][1:],
+                trace_id=trace_ids.of_run(trace_key, run.number, run.attempt),
                 item=items[position],
                 trial=trial,
                 timeout_seconds=timeout,
             )
         )
-        if version_ids[arm] not in delivery.versions:
-            delivery.versions[version_ids[arm]] = (experiment.subject_id, subject, numbers[arm])
+        delivery.versions |= needed[arm]
+
+
+def _versions_of(experiment: Row, subject: str, arm: int) -> dict[str, VersionKey]:
+    """By id: the arm's own version, and then the pinned one."""
+    keys = [(experiment.subject_id, subject, (experiment.candidate, experiment.baseline)[arm])]
+    if experiment.pinned_subject:
+        number = (experiment.candidate_pin, experiment.baseline_pin)[arm]
+        keys.append((experiment.pinned_subject_id, experiment.pinned_subject, number))
+    return {versions.version_id(*key[1:]): key for key in keys}
 
 
 def _refuse(receipt: Receipt, holder: Holder, key: ClaimKey) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, delete, exists, select, union_all, update
+from sqlalchemy import bindparam, delete, func, select, union_all, update
 
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED, ERROR_KIND_WORKER_LOST, RunError
@@ -47,7 +47,7 @@ _STORED = union_all(
         )
         for table, only in (
             (runs, runs.c.status == pb.RUN_STATUS_COMPLETED),
-            (failed_attempts, failed_attempts.c.kind != ERROR_KIND_WORKER_LOST),
+            (failed_attempts, failed_attempts.c.is_workers_word),
         )
     )
 )
@@ -61,6 +61,7 @@ class Holder:
     stream_id: int
     project_id: int
     worker: str
+    process: int
     code_revision: str
 
 
@@ -74,6 +75,7 @@ class Ledger:
         self._id: int = experiment.id
         self._project_id: int = experiment.project_id
         self._open: dict[int, OpenRun] = {}
+        self._company: dict[int, int | None] = {}
         self._results: list[tuple[Any, ...]] = []
         self._failed_attempts: list[tuple[Any, ...]] = []
 
@@ -147,24 +149,27 @@ class Ledger:
         most = int(min(most, self.spending.runs_left))
         return self.take(self._tx.scalars(_DUE, experiment=self._id, now=self.now, most=most))
 
+    def may_join(self, holder: Holder, run: OpenRun) -> bool:
+        losses = run.losses + (run.worker is not None)
+        company = self._most_losses_held(holder)
+        return losses >= rules.LOSSES or rules.may_join(losses, company, bool(self.fresh_runs))
+
     def grant_again(self, holder: Holder, run: OpenRun) -> OpenRun | None:
-        """Hand a due run on, unless it has lost too many workers or must not join this one."""
+        """Hand a due run on, unless it has lost too many workers."""
         if not self.spending.runs_left:
             return None
         is_lost = run.worker is not None
         losses = run.losses + is_lost
-        if rules.SUSPECT_LOSSES <= losses < rules.LOSSES and self._holds_suspect(holder):
-            self.put(rules.lapsed(run, self.now))
-            return None
         if is_lost:
             assert run.stream_id is not None
             self._tx.announce(topics.claims_of(run.stream_id))
-            lost = Submission((self._id, run.number, run.attempt), _LOST)
+            lost = Submission((self._id, run.number, run.attempt), _LOST, is_workers_word=False)
             self._note_failure(run, ERROR_KIND_WORKER_LOST, lost)
             if losses >= rules.LOSSES:
                 self._give_up(run, holder, lost)
                 return None
         self.spending.claims += 1
+        self._company[holder.stream_id] = max(losses, self._most_losses_held(holder) or 0)
         run = run._replace(attempt=run.attempt + 1, losses=losses)
         run = rules.held(run, holder.stream_id, holder.worker, self.now)
         self.put(run)
@@ -197,17 +202,14 @@ class Ledger:
         ):
             tx.announce(topics.LOOKS)
 
-    def _holds_suspect(self, holder: Holder) -> bool:
-        if any(
-            (run.stream_id, run.due_at) == (holder.stream_id, None)
-            and run.losses >= rules.SUSPECT_LOSSES
-            for run in self._open.values()
-        ):
-            return True
-        suspects = exists().where(
-            open_runs.c.stream_id == holder.stream_id, open_runs.c.losses >= rules.SUSPECT_LOSSES
-        )
-        return bool(self._tx.scalar(select(suspects)))
+    def _most_losses_held(self, holder: Holder) -> int | None:
+        """Among the stream's runs of this experiment; None when it holds none."""
+        if holder.stream_id not in self._company:
+            most = select(func.max(open_runs.c.losses)).where(
+                open_runs.c.stream_id == holder.stream_id, open_runs.c.experiment_id == self._id
+            )
+            self._company[holder.stream_id] = self._tx.scalar(most)
+        return self._company[holder.stream_id]
 
     def _give_up(self, run: OpenRun, holder: Holder, submission: Submission) -> None:
         status = pb.RUN_STATUS_FAILED if run.agent_failed else pb.RUN_STATUS_INVALID
@@ -232,6 +234,7 @@ class Ledger:
                 run.attempt,
                 run.worker,
                 kind,
+                result.is_workers_word,
                 *result.spend,
                 result.error.message,
             )

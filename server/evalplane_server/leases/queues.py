@@ -28,7 +28,7 @@ _RUNNING = (
         looks.HAS_RUNS_OUT.label("has_runs_out"),
         (_NEXT_DUE.scalar_subquery() - NOW).label("due_in"),
     )
-    .join(subjects)
+    .join(subjects, subjects.c.id == experiments.c.subject_id)
     .where(experiments.c.state == EXPERIMENT_STATE_RUNNING)
 )
 

@@ -11,8 +11,19 @@ RATE_LIMIT_PATIENCE_SECONDS = 15 * 60
 LONGEST_BACKOFF_SECONDS = 30
 LONGEST_RETRY_AFTER_SECONDS = 300
 
-# A run that was lost this often may be what kills its workers. Such runs never share one.
 SUSPECT_LOSSES = 3
+COMPANY_WAIT_SECONDS = 0.05
+
+
+def may_join(losses: int, company: int | None, has_fresh_runs: bool) -> bool:
+    """Whether a run may go to a worker whose other runs have at most `company` losses.
+
+    A run that was lost often may be what kills its workers, so two such runs never share one. On
+    its last chance a run waits until it can be alone, so that no other run's fault can end it.
+    """
+    if losses == LOSSES - 1:
+        return company is None and not has_fresh_runs
+    return company is None or (company < LOSSES - 1 and min(losses, company) < SUSPECT_LOSSES)
 
 
 def effective_kind(run: OpenRun, error: pb.RunError, now: float) -> int:

@@ -32,6 +32,7 @@ class Stream:
         self.credit = 0
         self.awaits_answer = False
         self.unfinished: set[ClaimKey] = set(map(key_of, claims))
+        self.doubts: dict[ClaimKey, float] = {}  # since when each looks overdue or dropped
         self.versions_sent: set[str] = set()
         self.is_open = True
         self.results: list[Submission] = []
@@ -56,10 +57,10 @@ class Stream:
 
     def _receive_results(self, complete: pb.Complete) -> None:
         in_flight, completed = len(self.unfinished), 0
+        self._unstored_bytes += complete.ByteSize() + 200 * len(complete.results)
         for submission in map(submissions.accept, complete.results):
             self.unfinished.discard(submission.claim)
             self.results.append(submission)
-            self._unstored_bytes += submission.size + 200
             if submission.error is None:
                 completed += 1
             elif submission.error.kind == ERROR_KIND_RATE_LIMITED:

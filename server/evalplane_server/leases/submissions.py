@@ -1,14 +1,19 @@
 """Checks a worker's result, and puts it in the form in which it is stored."""
 
 import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from evalplane import json_text, result_rules
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from evalplane import json_text, limits, result_rules
 from evalplane.errors import InvalidInput
 from evalplane.free_text import storable
 from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1 import runs_pb2
 from evalplane.v1.runs_pb2 import ERROR_KIND_AGENT, ERROR_KIND_GRADER, RunError
+from evalplane_server.traces import otlp
 
 # The experiment's id, the run's number and the attempt.
 ClaimKey = tuple[int, int, int]
@@ -16,6 +21,7 @@ Spend = tuple[int | None, int | None, float | None]
 
 UNMEASURED: Spend = (None, None, None)
 
+_ANY_TRACE = b"the run's trace."
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 _WORKERS_KINDS = (
     ERROR_KIND_AGENT,
@@ -35,6 +41,8 @@ class Submission(NamedTuple):
     scores_json: str = "{}"
     comments_json: str | None = None
     output_json: str | None = None
+    spans: Sequence[otlp.Arrival] = ()
+    is_workers_word: bool = True
 
 
 def key_of(claim: pb.ClaimId) -> ClaimKey:
@@ -75,7 +83,19 @@ def accept(result: pb.RunResult) -> Submission:
         error or fault,
         error is None and fault is not None,
         *(spend, seconds, size, scores_json, comments_json, output_json),
+        _spans(result.spans_otlp) if result.spans_otlp else (),
     )
+
+
+def _spans(wire: bytes) -> Sequence[otlp.Arrival]:
+    """A result is paid for, and stands whatever is wrong with its spans."""
+    if len(wire) > limits.PAYLOAD_BYTES:
+        return ()
+    try:
+        request = ExportTraceServiceRequest.FromString(wire)
+    except DecodeError:
+        return ()
+    return otlp.read(request, into_trace=_ANY_TRACE).by_trace[_ANY_TRACE]
 
 
 def _cleaned(error: RunError) -> RunError:

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, Double, ForeignKey, Index, Integer, Table, Text
+from sqlalchemy import BigInteger, Column, Double, ForeignKey, Index, Integer, Table, Text
 
 from evalplane_server.access.tables import projects
 from evalplane_server.db import Id, Moment, metadata
@@ -10,6 +10,7 @@ streams = Table(
     Column("id", Id, primary_key=True),
     Column("project_id", ForeignKey(projects.c.id), nullable=False),
     Column("worker", Text, nullable=False),
+    Column("process", BigInteger, nullable=False),
     Column("subjects", Text, nullable=False),  # names, with spaces between
     Column("pool", Text, nullable=False),
     Column("code_revision", Text, nullable=False),

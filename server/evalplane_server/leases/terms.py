@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, exists, func, insert, select, update
 
 from evalplane import limits
-from evalplane.errors import InvalidInput, Unavailable
-from evalplane.free_text import check_label
+from evalplane.errors import EvalplaneError, InvalidInput, Unavailable
+from evalplane.free_text import check_label, quoted
 from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_CANCELLED, EXPERIMENT_STATE_STOPPED
 from evalplane.v1.runs_pb2 import ERROR_KIND_AGENT, RunError
@@ -24,9 +24,6 @@ from evalplane_server.paging import Page
 
 BROKEN_STREAM_SECONDS = 5
 MOST_SUBJECTS = 1000
-
-# The worker's own clock started later, and it knows better why a run is late.
-TIMEOUT_GRACE_SECONDS = 1
 
 Aborts = dict[ClaimKey, "pb.AbortReason.ValueType"]
 
@@ -70,6 +67,7 @@ def admit(tx: Transaction, project_id: int, hello: pb.Hello, lease: float) -> Ad
     opening = insert(streams).values(
         project_id=project_id,
         worker=worker,
+        process=hello.process,
         subjects=" ".join(names),
         pool=pool,
         code_revision=revision,
@@ -77,7 +75,9 @@ def admit(tx: Transaction, project_id: int, hello: pb.Hello, lease: float) -> Ad
         connected_at=NOW,
         expires_at=NOW + lease,
     )
-    holder = Holder(tx.scalar(opening.returning(streams.c.id)), project_id, worker, revision)
+    holder = Holder(
+        tx.scalar(opening.returning(streams.c.id)), project_id, worker, hello.process, revision
+    )
     for ledger, key in each_claim(tx, map(key_of, hello.claims)):
         if run := ledger.claimed(holder, key):
             ledger.put(rules.held(run, holder.stream_id, worker, ledger.now))
@@ -91,46 +91,48 @@ def renew(
     lease: float,
     listed: Collection[ClaimKey],
     unfinished: Collection[ClaimKey],
-) -> Aborts:
-    """A heartbeat. `unfinished` are the claims sent on this stream whose result has not come.
+    doubted: Collection[ClaimKey],
+) -> tuple[Aborts, set[ClaimKey]]:
+    """A heartbeat. Return the claims to abort, and those that look overdue or dropped.
 
-    Timeouts are judged here, because only a worker that is alive and still has no result proves
-    that the agent is slow, rather than the worker lost.
+    `unfinished` are the claims sent on this stream whose result has not come. Timeouts are judged
+    here, because only a worker that is alive and still has no result proves that the agent is slow.
+    After a stall a heartbeat can be old news, so only claims `doubted` before this one are ended.
     """
     if not tx.execute(_RENEW, stream=holder.stream_id).rowcount:
-        raise superseded()
-    revived, overdue, dropped = set(), set(), set()
+        raise _superseded(tx, holder)
+    revived, doubts = set(), set()
     for row in tx.all(_CLAIMS, stream=holder.stream_id):
         key: ClaimKey = (row.experiment_id, row.number, row.attempt)
         if row.due_at is not None:
             if key in listed:
                 revived.add(key)
-        elif key in unfinished and key in listed:
-            if row.age > row.timeout + TIMEOUT_GRACE_SECONDS:
-                overdue.add(key)
-        elif key in unfinished and row.age > lease:
-            dropped.add(key)
+        elif key in unfinished and row.age > (row.timeout if key in listed else lease):
+            doubts.add(key)
 
     timed_out: Aborts = {}
-    for ledger, key in each_claim(tx, revived | overdue | dropped):
+    for ledger, key in each_claim(tx, revived | doubts.intersection(doubted)):
         if not (run := ledger.claimed(holder, key)):
             continue
         if key in revived:
             ledger.put(rules.held(run, holder.stream_id, holder.worker, ledger.now))
-        elif key in dropped:
+        elif key not in listed:
             ledger.put(rules.lapsed(run, ledger.now))
         else:
-            message = f"the run timed out after {ledger.experiment.timeout:g} s"
+            timeout = ledger.experiment.timeout
+            message = f"the run timed out after {timeout:g} s"
             error = RunError(kind=ERROR_KIND_AGENT, message=message, final=True)
-            ledger.submit(holder, run, Submission(key, error))
+            ledger.submit(
+                holder, run, Submission(key, error, seconds=timeout, is_workers_word=False)
+            )
             timed_out[key] = pb.ABORT_REASON_TIMED_OUT
-    return ended_claims(tx, holder, unfinished) | timed_out
+    return ended_claims(tx, holder, unfinished) | timed_out, doubts
 
 
 def ended_claims(tx: Transaction, holder: Holder, claims: Collection[ClaimKey]) -> Aborts:
     """Those of the claims that are no longer the stream's, each with the reason."""
     if not tx.first(select(streams.c.id).where(_THIS), stream=holder.stream_id):
-        raise superseded()
+        raise _superseded(tx, holder)
     ended = set(claims) - set(_keys(tx.all(_CLAIMS, stream=holder.stream_id)))
     if not ended:
         return {}
@@ -179,8 +181,16 @@ def list_workers(tx: Transaction, project_id: int, page: Page) -> pb.ListWorkers
     return pb.ListWorkersResponse(workers=workers, next_page_token=token)
 
 
-def superseded() -> Unavailable:
-    return Unavailable("this stream's lease is gone, as when a newer stream has its worker id")
+def _superseded(tx: Transaction, holder: Holder) -> EvalplaneError:
+    rival = exists().where(
+        streams.c.project_id == holder.project_id,
+        streams.c.worker == holder.worker,
+        streams.c.process != holder.process,
+    )
+    if tx.scalar(select(rival)):
+        # Final, or the two would evict each other for ever and repeat each other's runs.
+        return InvalidInput(f"another process has taken the worker id {quoted(holder.worker)}")
+    return Unavailable("this stream's lease is gone, or belongs to a newer stream")
 
 
 def _keys(claims: Sequence[Row]) -> list[ClaimKey]:

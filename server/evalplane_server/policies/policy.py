@@ -80,6 +80,13 @@ class BudgetRules(_Table, frozen=True):
     cost: Positive | None = None
 
 
+class CallingWorkflowRules(_Table, frozen=True):
+    wait: str = "5m"
+
+    def __post_init__(self) -> None:
+        durations.seconds(self.wait)
+
+
 class TrialRules(_Table, frozen=True):
     share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
     outcome: str | None = None
@@ -101,6 +108,7 @@ class Policy(_Table, frozen=True):
     cost: RatioRules = field(default_factory=RatioRules)
     latency: RatioRules = field(default_factory=RatioRules)
     budget: BudgetRules = field(default_factory=BudgetRules)
+    calling_workflows: CallingWorkflowRules = field(default_factory=CallingWorkflowRules)
     trial: TrialRules = field(default_factory=TrialRules)
 
     def __post_init__(self) -> None:

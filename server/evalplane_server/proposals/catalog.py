@@ -106,6 +106,10 @@ def _summary(tx: Transaction, row: Row) -> pb.Proposal:
     proposal.MergeFromString(row.findings)
     if row.experiment_id:
         _add_progress(proposal, experiments.find(tx, row.project_id, row.experiment_id))
+    if row.active_experiment_id != row.experiment_id:
+        proposal.warnings.extend(
+            experiments.get(tx, row.project_id, row.active_experiment_id).warnings
+        )
     return proposal
 
 

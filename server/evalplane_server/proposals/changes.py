@@ -58,7 +58,9 @@ def differences(before: Any, after: Any, path: Path = ()) -> Iterator[Difference
         yield Difference(path, before, after)
 
 
-def merged(base: Any, candidate: Any, live: Any, path: Path = ()) -> Any:
+def merged(
+    base: Any, candidate: Any, live: Any, path: Path = (), candidate_wins: bool = False
+) -> Any:
     """The live content with the candidate's changes. Raises Conflict where both changed a field."""
     old = {} if base is ABSENT else base
     if all(isinstance(side, dict) for side in (old, candidate, live)):
@@ -68,13 +70,14 @@ def merged(base: Any, candidate: Any, live: Any, path: Path = ()) -> Any:
                 candidate.get(key, ABSENT),
                 live.get(key, ABSENT),
                 (*path, key),
+                candidate_wins,
             )
             for key in live | candidate
         }
         return {key: value for key, value in fields.items() if value is not ABSENT}
     if same(candidate, base) or same(candidate, live):
         return live
-    if same(live, base):
+    if same(live, base) or candidate_wins:
         return candidate
     raise Conflict(path)
 

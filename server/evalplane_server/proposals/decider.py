@@ -6,19 +6,20 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sqlalchemy import select
 
+from evalplane import durations
 from evalplane.errors import Unavailable
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane.v1.datasets_pb2 import SPLIT_HOLDOUT
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_PAUSED
 from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
 from evalplane_server.background import every, log
-from evalplane_server.db import Database, Row, Transaction
-from evalplane_server.experiments import looks, results, topics
+from evalplane_server.db import NOW, Database, Row, Transaction
+from evalplane_server.experiments import demand, lifecycle, looks, results, topics
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments
 from evalplane_server.policies.policy import Policy
-from evalplane_server.proposals import evidence, rebasing, verdicts
+from evalplane_server.proposals import calling_workflows, evidence, rebasing, verdicts
 from evalplane_server.proposals.dossier import OPEN, Dossier, opened
 from evalplane_server.proposals.gates import Look
 from evalplane_server.proposals.schedule import Schedule
@@ -37,12 +38,18 @@ _OUTDATED = select(proposals.c.project_id, proposals.c.id).where(
 )
 _GATHERING = select(
     experiments,
+    subjects.c.name.label("subject"),
+    (NOW - experiments.c.running_since).label("running_seconds"),
+    demand.IS_SERVED.label("is_served"),
+    proposals.c.policy_json.label("proposals_policy_json"),
     proposals.c.aim,
     proposals.c.findings,
     looks.IS_DUE.label("look_is_due"),
     looks.HAS_RUNS_OUT.label("has_runs_out"),
 ).where(
-    proposals.c.state == pb.PROPOSAL_STATE_GATHERING, experiments.c.id == proposals.c.experiment_id
+    proposals.c.state == pb.PROPOSAL_STATE_GATHERING,
+    experiments.c.id == proposals.c.active_experiment_id,
+    subjects.c.id == experiments.c.subject_id,
 )
 
 
@@ -92,13 +99,26 @@ async def _advance(db: Database, seen: Row) -> None:
     async def take(step: Callable[[Dossier, Row], None]) -> None:
         await db.write(_if_unmoved, seen, step)
 
-    if seen.look_is_due:
+    if seen.look_is_due and seen.pinned_subject:
+        loaded = await results.load(db, seen, size)
+        gate = await asyncio.to_thread(
+            calling_workflows.judge, seen, seen.subject, loaded, policy, fewest_items
+        )
+        await take(
+            lambda dossier, experiment: evidence.act_on_calling_workflow(dossier, experiment, gate)
+        )
+    elif seen.look_is_due:
         size, verdict = await _judge(db, seen, schedule, size, policy, fewest_items)
         await take(lambda dossier, experiment: evidence.act_on(dossier, experiment, size, verdict))
     elif seen.state == EXPERIMENT_STATE_PAUSED:
         await take(evidence.wait_out_outage)
     elif not (Spending.of(seen).runs_left or seen.has_runs_out):
         await take(lambda dossier, _: evidence.out_of_budget(dossier))
+    elif seen.pinned_subject:
+        wait = Policy.from_json(seen.proposals_policy_json).calling_workflows.wait
+        if not seen.is_served and seen.running_seconds >= durations.seconds(wait):
+            reason = f"no worker has served the calling {seen.subject} in {wait}"
+            await take(lambda dossier, experiment: lifecycle.pause(dossier.tx, experiment, reason))
     elif ambiguity := await _first_results_ambiguity(db, seen, policy, fewest_items):
         await take(lambda dossier, experiment: evidence.act_on(dossier, experiment, 0, ambiguity))
     elif (

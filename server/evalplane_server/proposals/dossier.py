@@ -70,8 +70,9 @@ class Dossier:
         return json.loads(versions.content_of(self.tx, self.subject.id, version))
 
     def experiment(self) -> Row | None:
-        """The current one, locked."""
-        return self.row.experiment_id and lifecycle.lock(self.tx, self.row.experiment_id)
+        """The latest one, locked."""
+        active = self.row.active_experiment_id
+        return lifecycle.lock(self.tx, active) if active else None
 
     def set_gates(self, gates: Iterable[pb.Gate]) -> None:
         """Replace those of the same name, and add the others."""
@@ -88,6 +89,8 @@ class Dossier:
         state = EXPERIMENT_STATE_DONE if is_whole else EXPERIMENT_STATE_STOPPED
         reason = "" if is_whole else f"proposal {self.row.id} needs no more runs"
         lifecycle.end_early(self.tx, experiment, state, reason)
+        if experiment.id != self.row.experiment_id:
+            return
         evidence.stopped_early = 0 < experiment.looked_at_items < experiment.item_count
         if not self.row.has_looked:
             wear.give_back(self.tx, experiment)

@@ -1,54 +1,50 @@
 """Gathering a proposal's evidence: starting its experiment, and acting on each look."""
 
-from collections.abc import Sequence
-
-from sqlalchemy import select
-
-from evalplane import durations
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane.v1.datasets_pb2 import SPLIT_DEV, SPLIT_HOLDOUT
 from evalplane_server import stats
 from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
-from evalplane_server.datasets import catalog as datasets
 from evalplane_server.db import Row, Transaction
 from evalplane_server.experiments import lifecycle, looks
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.spending import Spending
-from evalplane_server.experiments.tables import experiments
 from evalplane_server.fields import counted
-from evalplane_server.proposals import standing_gates, verdicts, wear
+from evalplane_server.proposals import calling_workflows, designs, standing_gates, verdicts, wear
 from evalplane_server.proposals.dossier import Dossier
 from evalplane_server.proposals.schedule import Schedule
 from evalplane_server.proposals.verdicts import IMPROVEMENT, Verdict
-
-FEW_ITEMS = 100
-TRIALS_FOR_FEW_ITEMS = 3
 
 
 def gather(dossier: Dossier) -> None:
     """Start afresh on the proposal's base, which is live."""
     row, policy = dossier.row, dossier.policy
     dossier.findings.Clear()
-    dossier.change(experiment_id=None, has_looked=False)
+    dossier.change(experiment_id=None, active_experiment_id=None, has_looked=False)
+    if row.is_draft:
+        reason = "it spends nothing until a person starts it, with `evalplane proposal resume`"
+        conclude(dossier, [standing_gates.waits("start", reason)])
+        return
     standing = standing_gates.on_the_change(
-        policy, dossier.content(row.base), dossier.content(row.candidate)
+        dossier.subject.name, policy, dossier.content(row.base), dossier.content(row.candidate)
     )
     if "experiment" not in policy.evidence:
         conclude(dossier, standing)
         return
-    dataset, lack = _dataset(dossier)
+    dataset, lack = designs.dataset_for(dossier.tx, dossier.subject, policy)
     if dataset is None:
         conclude(dossier, [standing_gates.waits("dataset", f"{lack}; then resume"), *standing])
         return
 
-    experiment = lifecycle.start(dossier.tx, row.created_by, _design(dossier, dataset))
-    dossier.change(experiment_id=experiment.id)
+    experiment = lifecycle.start(
+        dossier.tx, row.created_by, designs.design(dossier, dataset, policy)
+    )
+    dossier.change(experiment_id=experiment.id, active_experiment_id=experiment.id)
     dossier.findings.evidence.score = policy.experiment.score or ""
     dossier.findings.evidence.margin = verdicts.margin_for(policy, row.aim)
     take_level(dossier, experiment)
     undecided = pb.Gate(name=IMPROVEMENT, outcome=pb.GATE_OUTCOME_UNDECIDED, sentence="no look yet")
     sealed = standing_gates.sealed_evidence(policy, dataset.name, dataset.holdout_items)
-    dossier.set_gates([undecided, sealed, *standing])
+    dossier.set_gates([undecided, sealed, *standing, *calling_workflows.gates_to_come(dossier)])
     _go_on(
         dossier,
         experiment,
@@ -99,11 +95,30 @@ def act_on(dossier: Dossier, experiment: Row, size: int, verdict: Verdict) -> No
         dossier.set_gates(verdict.gates)
         _go_on(dossier, experiment, schedule(dossier, experiment).after(size))
     else:
-        conclude(dossier, verdict.gates)
+        _finish_experiment(dossier, verdict.gates)
+
+
+def act_on_calling_workflow(dossier: Dossier, experiment: Row, gate: pb.Gate) -> None:
+    looks.change(dossier.tx, experiment, looked_at_items=experiment.item_count)
+    _finish_experiment(dossier, [gate])
+
+
+def _finish_experiment(dossier: Dossier, its_gates: list[pb.Gate]) -> None:
+    """After a pass, go on to the next calling workflow. Otherwise, or after the last, conclude."""
+    dossier.stop_experiment()
+    dossier.set_gates(its_gates)
+    has_passed = all(gate.outcome == pb.GATE_OUTCOME_PASSED for gate in its_gates)
+    if has_passed and (experiment := calling_workflows.start_next(dossier)):
+        dossier.change(active_experiment_id=experiment.id)
+        _go_on(dossier, experiment, experiment.item_count)
+    else:
+        conclude(dossier, its_gates)
 
 
 def wait_out_outage(dossier: Dossier, experiment: Row) -> None:
-    reason = f"its experiment is paused: {experiment.state_reason}; mend that, then resume"
+    reason = (
+        f"experiment {experiment.id} is paused: {experiment.state_reason}; mend that, then resume"
+    )
     dossier.move(dossier.gates, pb.PROPOSAL_STATE_WAITING, "wait", reason)
 
 
@@ -141,7 +156,7 @@ def conclude(dossier: Dossier, last_gates: list[pb.Gate]) -> None:
 
 def spent(tx: Transaction, proposal_id: int) -> tuple[int, float | None]:
     """The runs and the reported cost on every base so far, as far as the seal shows the cost."""
-    rows = _experiments_of(tx, proposal_id)
+    rows = designs.experiments_of(tx, proposal_id)
     costs = [
         row.cost_usd
         for row in rows
@@ -152,10 +167,6 @@ def spent(tx: Transaction, proposal_id: int) -> tuple[int, float | None]:
         )
     ]
     return sum(row.claims for row in rows), sum(costs) if costs else None
-
-
-def _experiments_of(tx: Transaction, proposal_id: int) -> Sequence[Row]:
-    return tx.all(select(experiments).where(experiments.c.proposal_id == proposal_id))
 
 
 def _go_on(dossier: Dossier, experiment: Row, size: int | None) -> None:
@@ -169,43 +180,6 @@ def _go_on(dossier: Dossier, experiment: Row, size: int | None) -> None:
         out_of_budget(dossier, f", and the next look takes {counted(needed, 'more run')}")
     else:
         looks.aim_at(dossier.tx, experiment, size)
-
-
-def _dataset(dossier: Dossier) -> tuple[Row | None, str]:
-    """The dataset to use, or else what is missing."""
-    tx, subject, name = dossier.tx, dossier.subject, dossier.policy.experiment.dataset
-    if name:
-        dataset = datasets.look_up(tx, subject.project_id, name)
-        if dataset is None or dataset.subject_id != subject.id or dataset.archived:
-            return (
-                None,
-                f'the policy names the dataset "{name}"; import or restore it for {subject.name}',
-            )
-    elif (dataset := datasets.most_recent(tx, subject.id)) is None:
-        return None, f"{subject.name} has no dataset; import one"
-    if not dataset.dev_items + dataset.holdout_items:
-        return None, f'the dataset "{dataset.name}" has no items; add some'
-    return dataset, ""
-
-
-def _design(dossier: Dossier, dataset: Row) -> lifecycle.Design:
-    row, policy = dossier.row, dossier.policy
-    earlier = [Spending.of(experiment) for experiment in _experiments_of(dossier.tx, row.id)]
-    budget = policy.budget
-    has_few_items = (dataset.holdout_items or dataset.dev_items) < FEW_ITEMS
-    return lifecycle.Design(
-        dataset=dataset,
-        split=SPLIT_HOLDOUT if dataset.holdout_items else SPLIT_DEV,
-        candidate=row.candidate,
-        baseline=row.base,
-        trials=policy.experiment.trials or (TRIALS_FOR_FEW_ITEMS if has_few_items else 1),
-        pool=row.pool,
-        timeout=durations.seconds(policy.experiment.timeout),
-        policy=policy,
-        proposal_id=row.id,
-        run_budget=budget.runs and budget.runs - sum(each.claims for each in earlier),
-        cost_budget=budget.cost and budget.cost - sum(each.likely_cost for each in earlier),
-    )
 
 
 def _spent_of_budget(dossier: Dossier) -> str:

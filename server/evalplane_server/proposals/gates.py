@@ -48,6 +48,7 @@ class Reading:
     may_pass_later: bool = False
     shows_harm: bool = False
     figures: pb.Look | None = None
+    z: float | None = None
 
 
 def score(name: str, look: Look, score_name: str, scale: stats.Scale, margin: float) -> Reading:
@@ -81,16 +82,32 @@ def score(name: str, look: Look, score_name: str, scale: stats.Scale, margin: fl
     if min(scored_items, gains.observed.size) >= look.fewest_items:
         figures = _figures(look, candidate, baseline, scale, gains, z)
         detail = (
-            f"{figures.candidate:.4g} against {figures.baseline:.4g} over "
-            f"{counted(gains.observed.size, 'item')}, {figures.difference:+.4f} "
-            f"[{figures.interval.low:.4f}, {figures.interval.high:.4f}]; Z is {observed:.2f}"
+            f"{_told(figures)}; Z is {observed:.2f}"
             + (f", or {z:.2f} with missing runs at their worst" if z < observed else "")
             + f", and passes at {look.boundary:.2f}"
         )
     may_pass_later = look.schedule.can_reach(observed, look.size)
     return Reading(
-        name, f"{label} {finding}: {detail}", passes, may_pass_later, shows_harm, figures
+        name, f"{label} {finding}: {detail}", passes, may_pass_later, shows_harm, figures, z
     )
+
+
+def no_harm(look: Look, score_name: str, scale: stats.Scale) -> Reading:
+    """The candidate is not shown to be worse, even with its missing runs at their worst."""
+    reading = score("", look, score_name, scale, margin=0)
+    if reading.z is None:
+        return reading
+    passes = reading.z > -HARM_Z
+    finding = (
+        "shows no harm"
+        if passes
+        else "is worse"
+        if reading.shows_harm
+        else "may be worse, as runs are missing"
+    )
+    if reading.figures is None:
+        return Reading("", f"a score {finding}: {_SEALED}", passes)
+    return Reading("", f"{quoted(score_name)} {finding}: {_told(reading.figures)}", passes)
 
 
 def errors(look: Look, margin: float) -> Reading:
@@ -161,6 +178,14 @@ def required_items(results: Results, score_name: str, scale: stats.Scale, sealed
     if missing := len(runs) - items_with(is_valid):
         return Reading("required items", f"{some(missing)} had no valid, scored trial")
     return Reading("required items", f"{total} got the top score on every valid trial", passes=True)
+
+
+def _told(figures: pb.Look) -> str:
+    return (
+        f"{figures.candidate:.4g} against {figures.baseline:.4g} over "
+        f"{counted(figures.items, 'item')}, {figures.difference:+.4f} "
+        f"[{figures.interval.low:.4f}, {figures.interval.high:.4f}]"
+    )
 
 
 def _too_many_missing(name: str, look: Look, missing: int) -> Reading | None:

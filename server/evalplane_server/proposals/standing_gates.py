@@ -4,6 +4,7 @@ from typing import Any
 
 from evalplane.free_text import quoted
 from evalplane.v1 import proposals_pb2 as pb
+from evalplane_server import subjects
 from evalplane_server.fields import counted
 from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import changes
@@ -17,12 +18,14 @@ def waits(name: str, sentence: str) -> pb.Gate:
     return pb.Gate(name=name, outcome=pb.GATE_OUTCOME_WAITS, sentence=sentence)
 
 
-def on_the_change(policy: Policy, base: Any, candidate: Any) -> list[pb.Gate]:
+def on_the_change(subject: str, policy: Policy, base: Any, candidate: Any) -> list[pb.Gate]:
     gates = []
     if touched := [field for field in policy.protected if changes.touches(base, candidate, field)]:
         gates.append(waits("protected fields", f"it changes the protected {_listed(touched)}"))
     elif policy.protected:
         gates.append(passed("protected fields", f"it leaves {_listed(policy.protected)} alone"))
+    if subjects.maker_of(subject):
+        gates.append(waits("agent-made workflow", "a person must approve each change to one"))
     if "trial" in policy.evidence:
         gates.append(
             waits("live trial", "the policy asks for a live trial, and this server runs none")

@@ -79,9 +79,12 @@ def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
     if not dossier.base_is_live:
         raise WrongState(f"proposal {row.id} cannot be resumed: {row.reason}")
     if experiment is None:
+        dossier.change(is_draft=False)
         dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "resume", "it is gathering evidence")
         evidence.gather(dossier)
         return
+    is_own = experiment.id == row.experiment_id
+    pool = row.pool if is_own else experiment.pool
     if experiment.ended_at is not None:
         if row.state == pb.PROPOSAL_STATE_HELD or not lifecycle.has_invalid_runs(
             dossier.tx, experiment
@@ -89,10 +92,11 @@ def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
             raise WrongState(f"proposal {row.id} misses no runs: {row.reason}")
         if not row.has_looked:
             evidence.take_level(dossier, experiment)
-    elif experiment.state != EXPERIMENT_STATE_PAUSED and experiment.pool == row.pool:
+    elif experiment.state != EXPERIMENT_STATE_PAUSED and experiment.pool == pool:
         return
-    dossier.findings.evidence.stopped_early = False
-    lifecycle.reopen(dossier.tx, experiment, row.pool)
+    if is_own:
+        dossier.findings.evidence.stopped_early = False
+    lifecycle.reopen(dossier.tx, experiment, pool)
     dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "resume", "it is gathering evidence")
 
 

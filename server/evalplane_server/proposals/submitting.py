@@ -85,24 +85,65 @@ def _submit(
     pool = choose_pool(caller, policy, request.pool)
 
     change = changes.fingerprint(subject.id, base, content)
-    if existing := _existing(tx, change, base_is_live=base == subject.live_version):
-        return pb.SubmitProposalResponse(
-            proposal=catalog.get(tx, caller.project_id, existing), existed=True
-        )
-    statement = insert(proposals).values(
-        project_id=caller.project_id,
-        subject_id=subject.id,
-        key_id=caller.key_id,
+    existing = _existing(tx, change, base_is_live=base == subject.live_version)
+    proposal_id = existing or _add(
+        tx,
+        caller,
+        subject,
+        base,
+        change,
+        content_json,
         title=title,
         body=storable(request.body, LONGEST_BODY),
         aim=request.aim or pb.AIM_SCORE,
         hold=request.hold,
         pool=pool,
         policy_json=policy.to_json(),
+        is_draft=False,
+    )
+    proposal = catalog.get(tx, caller.project_id, proposal_id)
+    return pb.SubmitProposalResponse(proposal=proposal, existed=bool(existing))
+
+
+def draft(tx: Transaction, caller: Caller, subject: Row, content: Any, title: str) -> None:
+    """Propose on a locked subject's live version, for a person to start."""
+    base, policy = subject.live_version, policies.in_force(tx, caller.project_id, subject.id)
+    change = changes.fingerprint(subject.id, base, content)
+    if not _existing(tx, change, base_is_live=True):
+        _add(
+            tx,
+            caller,
+            subject,
+            base,
+            change,
+            json_text.dump(content, "the candidate"),
+            title=title,
+            body="",
+            aim=pb.AIM_SCORE,
+            hold=False,
+            pool=choose_pool(caller, policy, ""),
+            policy_json=policy.to_json(),
+            is_draft=True,
+        )
+
+
+def _add(
+    tx: Transaction,
+    caller: Caller,
+    subject: Row,
+    base: int,
+    change: bytes,
+    content_json: str,
+    **columns: Any,
+) -> int:
+    statement = insert(proposals).values(
+        project_id=caller.project_id,
+        subject_id=subject.id,
+        key_id=caller.key_id,
         state=pb.PROPOSAL_STATE_GATHERING,
         reason="",
         base=base,
-        candidate=versions.add(tx, caller, subject, content_json, title),
+        candidate=versions.add(tx, caller, subject, content_json, columns["title"]),
         live_seen=base,
         submitted_change=change,
         change=change,
@@ -111,13 +152,14 @@ def _submit(
         created_by=caller.actor,
         created_at=NOW,
         decided_by="",
+        **columns,
     )
-    proposal_id = tx.scalar(statement.returning(proposals.c.id))
+    proposal_id: int = tx.scalar(statement.returning(proposals.c.id))
     with opened(tx, caller.project_id, proposal_id) as dossier:
         dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "submit", "it is gathering evidence")
         if not rebasing.follow_live(dossier):
             evidence.gather(dossier)
-    return pb.SubmitProposalResponse(proposal=catalog.get(tx, caller.project_id, proposal_id))
+    return proposal_id
 
 
 def _candidate(

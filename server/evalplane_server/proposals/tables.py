@@ -40,7 +40,10 @@ proposals = Table(
     Column("submitted_change", LargeBinary, nullable=False, index=True),
     Column("change", LargeBinary, nullable=False, index=True),
     Column("experiment_id", ForeignKey(experiments.c.id)),
-    Column("has_looked", Boolean, nullable=False),  # at that experiment, which wears the holdout
+    # That one, or after it a calling workflow's.
+    Column("active_experiment_id", ForeignKey(experiments.c.id)),
+    Column("is_draft", Boolean, nullable=False),  # gathers nothing until a person resumes it
+    Column("has_looked", Boolean, nullable=False),  # at its own experiment, which wears the holdout
     Column("findings", LargeBinary, nullable=False),  # a Proposal message: gates and evidence
     Column("created_by", Text, nullable=False),
     Column("created_at", Moment, nullable=False),

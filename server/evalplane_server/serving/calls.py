@@ -17,6 +17,7 @@ from evalplane_server.access import Caller, keys
 from evalplane_server.access.callers import check_rule
 from evalplane_server.background import log
 from evalplane_server.db import Database
+from evalplane_server.serving.telemetry import Telemetry
 
 Context = grpc.aio.ServicerContext[bytes, Message]
 
@@ -51,8 +52,9 @@ class _OpenCall:
 
 
 class Calls:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, telemetry: Telemetry) -> None:
         self._db = db
+        self._telemetry = telemetry
         self._open: set[_OpenCall] = set()
 
     def handler(self, servicer: Servicer) -> grpc.GenericRpcHandler:
@@ -111,7 +113,8 @@ class Calls:
 
         async def behaviour(wire: Any, context: Context) -> Any:
             try:
-                return await respond(wire, context)
+                with self._telemetry.call(f"{rpc.containing_service.full_name}/{rpc.name}"):
+                    return await respond(wire, context)
             except errors.EvalplaneError as error:
                 status, details = error.status, str(error)
             except Exception:
@@ -125,10 +128,8 @@ class Calls:
 
     async def _authenticate(self, context: Context) -> Caller:
         metadata: Any = context.invocation_metadata() or ()
-        scheme, _, secret = dict(metadata).get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
-            raise errors.Unauthenticated("the call has no key; send `authorization: Bearer KEY`")
-        return await self._db.read(keys.authenticate, secret.strip())
+        secret = keys.bearer(dict(metadata).get("authorization", ""))
+        return await self._db.read(keys.authenticate, secret)
 
     @contextlib.asynccontextmanager
     async def _interruptible(self, caller: Caller, is_watch: bool) -> AsyncIterator[None]:

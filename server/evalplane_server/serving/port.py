@@ -1,4 +1,4 @@
-"""Binds the server's port."""
+"""Binds the server's ports."""
 
 import socket
 import ssl
@@ -12,27 +12,43 @@ from evalplane_server.serving.settings import ServerSettings
 _LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-def bind(server: grpc.aio.Server, settings: ServerSettings) -> str:
+def bind_grpc(server: grpc.aio.Server, settings: ServerSettings) -> str:
     """Return the address at which a client on this machine reaches the server."""
     host, port = split_address(settings.listen)
     wanted, credentials = join_address(host, port), _credentials(settings)
+    _socket(settings.listen, "--listen").close()  # gRPC would say why it cannot only in its log
     try:
-        # gRPC would say why it cannot bind only in its own log.
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        socket.create_server((host, port), family=family).close()
-        if credentials:
-            port = server.add_secure_port(wanted, credentials)
-        else:
-            port = server.add_insecure_port(wanted)
-    except (OSError, RuntimeError) as error:
-        cause = str(getattr(error, "strerror", error)).partition(" (")[0]
+        port = (
+            server.add_secure_port(wanted, credentials)
+            if credentials
+            else server.add_insecure_port(wanted)
+        )
+    except RuntimeError:
+        raise WrongState(f"cannot listen on {wanted}; choose another with --listen") from None
+    scheme = "grpcs://" if credentials else "grpc://" if settings.insecure else ""
+    return scheme + _local_address(host, port)
+
+
+def bind_http(address: str, settings: ServerSettings) -> tuple[socket.socket, str]:
+    bound = _socket(address, "--http-listen")
+    local = _local_address(split_address(address)[0], bound.getsockname()[1])
+    return bound, f"{'https' if settings.tls_cert else 'http'}://{local}"
+
+
+def _socket(address: str, option: str) -> socket.socket:
+    host, port = split_address(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
         raise WrongState(
-            f"cannot listen on {wanted}: {cause}; choose another address with --listen"
+            f"cannot listen on {address}: {cause}; choose another with {option}"
         ) from None
-    address = join_address(_LOOPBACK_OF.get(host, host), port)
-    if credentials:
-        return f"grpcs://{address}"
-    return f"grpc://{address}" if settings.insecure else address
+
+
+def _local_address(host: str, port: int) -> str:
+    return join_address(_LOOPBACK_OF.get(host, host), port)
 
 
 def _credentials(settings: ServerSettings) -> grpc.ServerCredentials | None:

@@ -27,9 +27,12 @@ from evalplane_server.leases.servicer import LeaseServicer
 from evalplane_server.policies.servicer import PolicyServicer
 from evalplane_server.proposals import decider
 from evalplane_server.proposals.servicer import ProposalServicer
+from evalplane_server.resolving.servicer import ResolveServicer
 from evalplane_server.serving import home, port
 from evalplane_server.serving.calls import Calls, Servicer
 from evalplane_server.serving.settings import ServerSettings
+from evalplane_server.serving.telemetry import exporting
+from evalplane_server.traces.servicer import OtlpServicer, TraceServicer
 from evalplane_server.versions.servicer import VersionServicer
 
 STOP_GRACE_SECONDS = 5
@@ -48,6 +51,7 @@ _OPTIONS = (
 @dataclass(frozen=True)
 class Listening:
     address: str
+    http_url: str | None
     database: str
     admin_key_file: Path | None
     admin_key: str | None = field(repr=False)
@@ -56,36 +60,47 @@ class Listening:
 @contextlib.asynccontextmanager
 async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
     data_dir, lease = DataDir(settings.data_dir), settings.lease_seconds
-    async with open_database(settings.database_url, data_dir.database_file) as db:
+    async with contextlib.AsyncExitStack() as stack:
+        telemetry = stack.enter_context(exporting(settings.telemetry_endpoint))
+        opening = open_database(settings.database_url, data_dir.database_file)
+        db = await stack.enter_async_context(opening)
         admin_key = await db.write(home.admin_secret, data_dir, settings.new_admin_key)
-        calls, dispatcher = Calls(db), Dispatcher(db)
+        calls, dispatcher = Calls(db, telemetry), Dispatcher(db, telemetry.meter)
         conversations = Conversations(db, dispatcher, lease)
         server = grpc.aio.server(options=_OPTIONS)
-        status = await _register(
-            server,
-            calls,
-            [
-                ProjectServicer(db),
-                VersionServicer(db),
-                DatasetServicer(db),
-                ExperimentServicer(db),
-                LeaseServicer(db, conversations),
-                PolicyServicer(db),
-                ProposalServicer(db),
-            ],
-        )
-        address = port.bind(server, settings)
-        async with _in_background(db, calls, dispatcher, lease):
-            await server.start()
-            try:
-                key_file = data_dir.admin_key_file if admin_key else None
-                yield Listening(address, db.name, key_file, admin_key)
-            finally:
-                await status.enter_graceful_shutdown()
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(conversations.drain(), STOP_GRACE_SECONDS)
-                calls.end_watches()
-                await server.stop(STOP_GRACE_SECONDS)
+        status = await _register(server, calls, _servicers(db, conversations))
+        address, http_url = port.bind_grpc(server, settings), None
+        await stack.enter_async_context(_in_background(db, calls, dispatcher, lease))
+        await server.start()
+        try:
+            if settings.http_listen:
+                from evalplane_server.serving import http  # slow to import
+
+                bound, http_url = port.bind_http(settings.http_listen, settings)
+                await stack.enter_async_context(http.listening(db, bound, settings))
+            key_file = data_dir.admin_key_file if admin_key else None
+            yield Listening(address, http_url, db.name, key_file, admin_key)
+        finally:
+            await status.enter_graceful_shutdown()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(conversations.drain(), STOP_GRACE_SECONDS)
+            calls.end_watches()
+            await server.stop(STOP_GRACE_SECONDS)
+
+
+def _servicers(db: Database, conversations: Conversations) -> list[Servicer]:
+    return [
+        ProjectServicer(db),
+        VersionServicer(db),
+        DatasetServicer(db),
+        ExperimentServicer(db),
+        LeaseServicer(db, conversations),
+        PolicyServicer(db),
+        ProposalServicer(db),
+        ResolveServicer(db),
+        TraceServicer(db),
+        OtlpServicer(db),
+    ]
 
 
 async def _register(

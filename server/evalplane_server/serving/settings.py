@@ -13,12 +13,14 @@ LONGEST_LEASE_SECONDS = 3600
 class ServerSettings:
     data_dir: Path
     listen: str = DEFAULT_ADDRESS
+    http_listen: str | None = None
     database_url: str | None = field(default=None, repr=False)
     lease_seconds: float = 30
     tls_cert: Path | None = None
     tls_key: Path | None = None
     insecure: bool = False
     new_admin_key: bool = False
+    telemetry_endpoint: str | None = None
 
     def __post_init__(self) -> None:
         if not SHORTEST_LEASE_SECONDS <= self.lease_seconds <= LONGEST_LEASE_SECONDS:
@@ -27,8 +29,9 @@ class ServerSettings:
             )
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")
-        if not (is_loopback(split_address(self.listen)[0]) or self.tls_cert or self.insecure):
-            raise InvalidInput(
-                f"{self.listen} is not loopback, so keys would cross the network as plain text; "
-                "pass --tls-cert and --tls-key, or --insecure"
-            )
+        for address in filter(None, (self.listen, self.http_listen)):
+            if not (is_loopback(split_address(address)[0]) or self.tls_cert or self.insecure):
+                raise InvalidInput(
+                    f"{address} is not loopback, so keys would cross the network as plain text; "
+                    "pass --tls-cert and --tls-key, or --insecure"
+                )

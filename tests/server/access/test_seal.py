@@ -204,6 +204,26 @@ def test_figure_that_few_holdout_items_carry_is_left_out(api):
     assert not api.GetReport(id=experiment.id).report.candidate.HasField("cost_usd")
 
 
+def test_figures_of_a_score_are_left_out_where_few_items_carry_them(api):
+    experiment = api.experiment(12, split=HOLDOUT, baseline="1", trials=2)
+
+    def outcome(run):
+        n, is_candidate = int(run.item.input_json), run.version_id.endswith("@2")
+        if is_candidate and (n, run.trial, run.claim.attempt) == (0, 0, 1):
+            return failure(run)
+        is_scored = (n < 3 or run.trial == 0) if is_candidate else n < 3
+        return result(run, 0.737) if is_scored else result(run, scores=[])
+
+    api.worker().finish(outcome)
+
+    report = api.GetReport(id=experiment.id).report
+    (candidate,), (baseline,) = report.candidate.scores, report.baseline.scores
+    assert (candidate.HasField("mean"), len(candidate.pass_k)) == (True, 1)
+    assert not candidate.HasField("mean_after_retries")
+    assert not baseline.HasField("mean")
+    assert not report.comparisons
+
+
 def test_only_an_admin_starts_or_steers_a_holdout_experiment(api):
     experiment, approver = api.experiment(1, split=HOLDOUT), api.as_role("approver")
     with refused("PERMISSION_DENIED", "holdout"):

@@ -137,7 +137,13 @@ def test_proposer_adds_dev_items_and_cannot_touch_the_holdout(api):
 
     assert (*counts(added), added.changes.kept_split) == (1, 0, 2, 0)
     assert [i.input_json for i in proposer.items()] == ['"mine"']
+    assert counts(proposer.AddItems(dataset="cases", items=[item("mine too", id="q")])) == (0, 1, 0)
     assert api.items(unseal=True, split=HOLDOUT) == before
+    for n in range(2):
+        api.import_items([item(f"secret {n}", id="q")])
+    assert [i.input_json for i in proposer.items()] == ['"mine too"']
+    with refused("PERMISSION_DENIED", "sealed"):
+        proposer.ListItems(dataset="cases", split=HOLDOUT, tag="none has it")
 
 
 def test_proposer_cannot_choose_its_own_gate(api):

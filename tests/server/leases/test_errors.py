@@ -8,7 +8,7 @@ from evalplane import limits
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1 import leases_pb2, runs_pb2
 from evalplane.v1.runs_pb2 import RunError, Score
-from evalplane_server.experiments.tables import OpenRun
+from evalplane_server.experiments.tables import OpenRun, open_runs
 from evalplane_server.leases import rules
 from evalplane_server.leases.pace import Pace
 from tests.support.raw import failure, result
@@ -102,14 +102,15 @@ def test_backoff_grows_with_each_failure(monkeypatch):
     assert (once.due_at, twice.due_at) == (1, 4)
 
 
+@pytest.mark.usefixtures("doubts_ripen_at_once")
 def test_run_past_its_timeout_is_aborted_and_has_failed(api, backstage):
     experiment, worker = api.experiment(2), api.worker()
     slow, done = worker.claim_now()
     backstage.age_runs(602)
 
-    worker.send(
-        complete={"results": [result(done)]}, heartbeat={"claims": [slow.claim, done.claim]}
-    )
+    worker.heartbeat(slow, done)
+    worker.complete(result(done))
+    worker.heartbeat(slow, done)
 
     (abort,) = worker.next("aborts")
     assert (abort.claim, abort.reason) == (slow.claim, leases_pb2.ABORT_REASON_TIMED_OUT)
@@ -117,6 +118,21 @@ def test_run_past_its_timeout_is_aborted_and_has_failed(api, backstage):
     timed_out, completed = api.runs(experiment)
     assert (timed_out.status, completed.status) == (pb.RUN_STATUS_FAILED, pb.RUN_STATUS_COMPLETED)
     assert timed_out.failed_attempts[0].error.message == "the run timed out after 600 s"
+    assert timed_out.seconds == 600
+    assert worker.complete(result(slow)).refused
+
+
+def test_heartbeats_that_piled_up_in_a_stall_time_nothing_out(api, backstage, monkeypatch):
+    monkeypatch.setattr("evalplane_server.leases.conversation.DOUBT_SECONDS", 60)
+    experiment, worker = api.experiment(1), api.worker()
+    (run,) = worker.claim_now()
+    backstage.age_runs(602)
+
+    for _ in range(3):
+        worker.heartbeat(run)
+
+    assert worker.complete(result(run)).stored
+    assert api.runs(experiment)[0].status == pb.RUN_STATUS_COMPLETED
 
 
 def test_result_kept_through_a_long_outage_is_not_timed_out(api, backstage):
@@ -144,6 +160,25 @@ def test_run_that_kills_its_workers_does_not_take_its_neighbours_along(api):
     killer = stored.pop("0")
     assert (killer.status, killer.attempts) == (pb.RUN_STATUS_INVALID, rules.LOSSES)
     assert {run.status for run in stored.values()} == {pb.RUN_STATUS_COMPLETED}
+
+
+def test_often_lost_run_joins_no_other_such_run_and_has_its_last_chance_alone(api, backstage):
+    api.experiment(3)
+    worker = api.worker()
+    worker.send(release={"claims": [run.claim for run in worker.claim_now()]})
+    worker.complete(result(leases_pb2.AssignedRun()))  # answered after the release
+    for number, losses in enumerate([3, 3, 4]):
+        this = open_runs.update().where(open_runs.c.number == number)
+        backstage.execute(this.values(losses=losses, due_at=number))
+    (first,) = worker.claim_now(1)
+    worker.send(claim={"credit": 5})
+
+    (second,) = api.worker("second").claim_now()
+    (last,) = api.worker("third").claim_now()
+
+    assert {first.claim.run, second.claim.run, last.claim.run} == {0, 1, 2}
+    assert not rules.may_join(0, company=4, has_fresh_runs=False)
+    assert not rules.may_join(4, company=None, has_fresh_runs=True)
 
 
 def test_streak_of_outages_pauses_the_experiment_and_says_why(api):

@@ -1,5 +1,6 @@
 """One valid claim and one accepted result per run, whatever the workers do."""
 
+import pytest
 from sqlalchemy import select
 
 from evalplane.v1 import experiments_pb2, leases_pb2, runs_pb2
@@ -188,12 +189,14 @@ def test_goodbye_releases_claims_at_no_cost(api):
     assert not any(run.failed_attempts for run in api.runs(experiment))
 
 
+@pytest.mark.usefixtures("doubts_ripen_at_once")
 def test_claim_left_out_of_heartbeats_is_handed_on(api, backstage):
     api.experiment(2)
     worker = api.worker()
     kept, dropped = worker.claim_now()
     backstage.age_runs(31)
 
+    worker.heartbeat(kept)
     worker.heartbeat(kept)
 
     assert [run.claim.run for run in api.worker("other").wait_for_runs(1)] == [dropped.claim.run]
@@ -217,6 +220,13 @@ def test_cancel_aborts_runs_in_flight_and_refuses_their_results(api):
     assert not worker.claim_now()
     api.ResumeExperiment(id=experiment.id)
     assert len(worker.finish()) == 4
+
+
+def test_process_whose_worker_id_is_taken_over_is_told_for_good(api):
+    api.experiment(1)
+    first = api.worker(process=1)
+    api.worker(process=2)
+    assert first.ending() == ("INVALID_ARGUMENT", 'another process has taken the worker id "w"')
 
 
 def test_unknown_subject_is_refused_by_name(api):

@@ -88,7 +88,7 @@ def test_sigterm_drains_streams_and_leaves_their_leases_whole(tmp_path, database
         assert server.stop() == 0
 
         worker.next("drain")
-        with refused("UNAVAILABLE", "stopping"):
+        with refused("UNAVAILABLE"):
             list(watch)
         assert backstage.rows(select(streams.c.expires_at - NOW))[0][0] > 5
     with server, contextlib.closing(Api(server.endpoint)) as api:

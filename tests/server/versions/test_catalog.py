@@ -26,6 +26,7 @@ def test_bad_names_are_refused_with_the_cause(api):
     ]:
         with refused(status, saying):
             api.GetVersion(**{"subject": SUBJECT} | fields)
+    assert api.ListVersions(subject=SUBJECT, page_token=str(2**40)).versions
     with refused("INVALID_ARGUMENT", "the version is not JSON"):
         api.CreateVersion(subject=SUBJECT, content_json="{")
 

@@ -179,6 +179,7 @@ class Hello(google.protobuf.message.Message):
     POOL_FIELD_NUMBER: builtins.int
     CODE_REVISION_FIELD_NUMBER: builtins.int
     CLAIMS_FIELD_NUMBER: builtins.int
+    PROCESS_FIELD_NUMBER: builtins.int
     worker_id: builtins.str
     """Unique to this process, and the same across its reconnects. A newer stream with the same id
     takes over. Printable, up to 200 characters.
@@ -187,6 +188,10 @@ class Hello(google.protobuf.message.Message):
     """Only experiments of this pool are served. Default: `default`."""
     code_revision: builtins.str
     """Recorded on each run, such as a commit hash. A report says when revisions were mixed."""
+    process: builtins.int
+    """Random, and the same for the life of the process. When a process with another number takes over
+    the worker id, this one's stream ends with INVALID_ARGUMENT.
+    """
     @property
     def subjects(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each must exist, or the stream ends with NOT_FOUND."""
@@ -203,8 +208,9 @@ class Hello(google.protobuf.message.Message):
         pool: builtins.str = ...,
         code_revision: builtins.str = ...,
         claims: collections.abc.Iterable[global___ClaimId] | None = ...,
+        process: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claims", b"claims", "code_revision", b"code_revision", "pool", b"pool", "subjects", b"subjects", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claims", b"claims", "code_revision", b"code_revision", "pool", b"pool", "process", b"process", "subjects", b"subjects", "worker_id", b"worker_id"]) -> None: ...
 
 global___Hello = Hello
 
@@ -366,7 +372,7 @@ class AssignedRun(google.protobuf.message.Message):
     """From 0."""
     timeout_seconds: builtins.float
     """Past this, stop the run and complete it with a final agent error. Failing that, the server
-    does so at the next heartbeat, and pushes an Abort.
+    does so within two heartbeats, and pushes an Abort.
     """
     trace_id: builtins.bytes
     """The OpenTelemetry trace id for all of this attempt's spans, 16 bytes."""
@@ -403,8 +409,8 @@ class Heartbeat(google.protobuf.message.Message):
     CLAIMS_FIELD_NUMBER: builtins.int
     @property
     def claims(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ClaimId]:
-        """Runs still going, and results not yet acknowledged. A claim that is left out, a whole lease
-        after it was assigned, counts as lost.
+        """Runs still going, and results not yet acknowledged. A claim that is left out twice, a whole
+        lease after it was assigned, counts as lost.
         """
 
     def __init__(

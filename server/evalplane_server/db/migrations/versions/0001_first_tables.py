@@ -30,6 +30,7 @@ def upgrade() -> None:
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
         sa.Column("kind", sa.SmallInteger(), nullable=False),
+        sa.Column("is_workers_word", sa.Boolean(), nullable=False),
         sa.Column("input_tokens", sa.BigInteger(), nullable=True),
         sa.Column("output_tokens", sa.BigInteger(), nullable=True),
         sa.Column("cost_usd", sa.Double(), nullable=True),
@@ -131,6 +132,71 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("experiment_id", "number", name=op.f("runs_pk")),
     )
     op.create_table(
+        "spans",
+        sa.Column("trace", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("span_id", sa.LargeBinary(), nullable=False),
+        sa.Column("parent_id", sa.LargeBinary(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("ended_at", sa.Double(), nullable=False),
+        sa.Column("failed", sa.Boolean(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("response_id", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost_usd", sa.Double(), nullable=True),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("otlp", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("trace", "position", name=op.f("spans_pk")),
+    )
+    op.create_table(
+        "trace_subjects",
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("trace", sa.BigInteger(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("subject", "trace", "version", name=op.f("trace_subjects_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(op.f("trace_subjects_trace_index"), "trace_subjects", ["trace"], unique=False)
+    op.create_table(
+        "traces",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", sa.BigInteger(), nullable=False),
+        sa.Column("trace_id", sa.LargeBinary(), nullable=False),
+        sa.Column("arrived_at", sa.Double(), nullable=False),
+        sa.Column("split", sa.SmallInteger(), nullable=False),
+        sa.Column("experiment_id", sa.BigInteger(), nullable=True),
+        sa.Column("run", sa.BigInteger(), nullable=True),
+        sa.Column("attempt", sa.Integer(), nullable=True),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=False),
+        sa.Column("seconds", sa.Double(), nullable=False),
+        sa.Column("span_count", sa.Integer(), nullable=False),
+        sa.Column("failed", sa.Boolean(), nullable=False),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost_usd", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("traces_pk")),
+        sa.UniqueConstraint(
+            "trace_id", "project_id", name=op.f("traces_trace_id_project_id_unique")
+        ),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("traces_experiment_id_id_index"), "traces", ["experiment_id", "id"], unique=False
+    )
+    op.create_index(
+        op.f("traces_project_id_id_index"), "traces", ["project_id", "id"], unique=False
+    )
+    op.create_index(op.f("traces_session_id_index"), "traces", ["session", "id"], unique=False)
+    op.create_table(
         "uploaded_items",
         sa.Column("upload_id", sa.BigInteger(), nullable=False),
         sa.Column("position", sa.BigInteger(), nullable=False),
@@ -199,10 +265,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project_id", "subject_id", name=op.f("policies_pk")),
     )
     op.create_table(
+        "prices",
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("input", sa.Double(), nullable=False),
+        sa.Column("output", sa.Double(), nullable=False),
+        sa.Column("cached_input", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("prices_project_id_fk")),
+        sa.PrimaryKeyConstraint("project_id", "model", name=op.f("prices_pk")),
+    )
+    op.create_table(
         "streams",
         sa.Column("id", _ID, nullable=False),
         sa.Column("project_id", _ID, nullable=False),
         sa.Column("worker", sa.Text(), nullable=False),
+        sa.Column("process", sa.BigInteger(), nullable=False),
         sa.Column("subjects", sa.Text(), nullable=False),
         sa.Column("pool", sa.Text(), nullable=False),
         sa.Column("code_revision", sa.Text(), nullable=False),
@@ -232,6 +309,19 @@ def upgrade() -> None:
         sa.UniqueConstraint("project_id", "name", name=op.f("subjects_project_id_name_unique")),
     )
     op.create_table(
+        "agent_calls",
+        sa.Column("agent_id", _ID, nullable=False),
+        sa.Column("workflow_id", _ID, nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["agent_id"], ["subjects.id"], name=op.f("agent_calls_agent_id_fk")
+        ),
+        sa.ForeignKeyConstraint(
+            ["workflow_id"], ["subjects.id"], name=op.f("agent_calls_workflow_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("agent_id", "workflow_id", name=op.f("agent_calls_pk")),
+    )
+    op.create_table(
         "answers",
         sa.Column("key_id", _ID, nullable=False),
         sa.Column("request_id", sa.Text(), nullable=False),
@@ -242,6 +332,20 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key_id", "request_id", name=op.f("answers_pk")),
     )
     op.create_index(op.f("answers_created_at_index"), "answers", ["created_at"], unique=False)
+    op.create_table(
+        "bootstraps",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("subject_id", _ID, nullable=False),
+        sa.Column("content_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("content_json", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("bootstraps_subject_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("bootstraps_pk")),
+        sa.UniqueConstraint(
+            "subject_id", "content_hash", name=op.f("bootstraps_subject_id_content_hash_unique")
+        ),
+    )
     op.create_table(
         "datasets",
         sa.Column("id", _ID, nullable=False),
@@ -286,10 +390,15 @@ def upgrade() -> None:
         sa.Column("split", sa.SmallInteger(), nullable=False),
         sa.Column("candidate", sa.Integer(), nullable=False),
         sa.Column("baseline", sa.Integer(), nullable=True),
+        sa.Column("pinned_subject_id", sa.BigInteger(), nullable=True),
+        sa.Column("pinned_subject", sa.Text(), nullable=True),
+        sa.Column("candidate_pin", sa.Integer(), nullable=True),
+        sa.Column("baseline_pin", sa.Integer(), nullable=True),
         sa.Column("trials", sa.Integer(), nullable=False),
         sa.Column("pool", sa.Text(), nullable=False),
         sa.Column("timeout", sa.Double(), nullable=False),
         sa.Column("seed", sa.BigInteger(), nullable=False),
+        sa.Column("trace_key", sa.BigInteger(), nullable=False),
         sa.Column("policy_json", sa.Text(), nullable=False),
         sa.Column("required_items", sa.BigInteger(), nullable=False),
         sa.Column("item_count", sa.BigInteger(), nullable=False),
@@ -309,6 +418,7 @@ def upgrade() -> None:
         sa.Column("costed_claims", sa.BigInteger(), nullable=False),
         sa.Column("created_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("running_since", sa.Double(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(
             ["dataset_id"], ["datasets.id"], name=op.f("experiments_dataset_id_fk")
@@ -320,6 +430,7 @@ def upgrade() -> None:
             ["subject_id"], ["subjects.id"], name=op.f("experiments_subject_id_fk")
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("experiments_pk")),
+        sa.UniqueConstraint("trace_key", name=op.f("experiments_trace_key_unique")),
     )
     op.create_index(
         op.f("experiments_project_id_id_index"), "experiments", ["project_id", "id"], unique=False
@@ -365,6 +476,8 @@ def upgrade() -> None:
         sa.Column("submitted_change", sa.LargeBinary(), nullable=False),
         sa.Column("change", sa.LargeBinary(), nullable=False),
         sa.Column("experiment_id", _ID, nullable=True),
+        sa.Column("active_experiment_id", _ID, nullable=True),
+        sa.Column("is_draft", sa.Boolean(), nullable=False),
         sa.Column("has_looked", sa.Boolean(), nullable=False),
         sa.Column("findings", sa.LargeBinary(), nullable=False),
         sa.Column("created_by", sa.Text(), nullable=False),
@@ -372,6 +485,11 @@ def upgrade() -> None:
         sa.Column("decided_by", sa.Text(), nullable=False),
         sa.Column("decided_at", sa.Double(), nullable=True),
         sa.Column("body", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["active_experiment_id"],
+            ["experiments.id"],
+            name=op.f("proposals_active_experiment_id_fk"),
+        ),
         sa.ForeignKeyConstraint(
             ["experiment_id"], ["experiments.id"], name=op.f("proposals_experiment_id_fk")
         ),

@@ -1,0 +1,1 @@
+"""Traces: of production over OTLP, and of runs with their results."""

@@ -1,0 +1,174 @@
+"""Reads OTLP spans. No I/O."""
+
+import base64
+import contextlib
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1 import trace_pb2
+
+from evalplane import limits
+from evalplane.free_text import storable
+
+_MOST_TOKENS = 10**12
+
+# Each under its present name first, and then its older ones.
+_INPUT_TOKENS = (
+    "gen_ai.usage.input_tokens",
+    "gen_ai.usage.prompt_tokens",
+    "llm.token_count.prompt",
+)
+_OUTPUT_TOKENS = (
+    "gen_ai.usage.output_tokens",
+    "gen_ai.usage.completion_tokens",
+    "llm.token_count.completion",
+)
+_CACHE_READS = ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens")
+_CACHE_WRITES = (
+    "gen_ai.usage.cache_creation.input_tokens",
+    "gen_ai.usage.cache_creation_input_tokens",
+)
+_MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
+_PROVIDER = ("gen_ai.provider.name", "gen_ai.system")
+_SESSION = ("session.id", "gen_ai.conversation.id")
+
+Attributes = dict[str, AnyValue]
+
+
+class Span(NamedTuple):
+    """The columns of `spans` that follow its key."""
+
+    span_id: bytes
+    parent_id: bytes
+    name: str
+    started_at: float
+    ended_at: float
+    failed: bool
+    subject: str
+    version: int | None
+    session: str
+    response_id: str
+    model: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cost_usd: float | None = None
+    service: str = ""
+    otlp: bytes = b""
+
+
+class Call(NamedTuple):
+    """What a price depends on, beside the span's model and tokens."""
+
+    provider: str
+    cache_reads: int
+    cache_writes: int
+
+
+Arrival = tuple[Span, Call | None]
+
+
+@dataclass
+class Batch:
+    by_trace: dict[bytes, list[Arrival]] = field(default_factory=lambda: defaultdict(list))
+    rejected: Counter[str] = field(default_factory=Counter)  # spans, by cause
+
+
+def read(request: ExportTraceServiceRequest, into_trace: bytes | None = None) -> Batch:
+    batch = Batch()
+    for resource_spans in request.resource_spans:
+        resource = _by_key(resource_spans.resource.attributes)
+        service = _text(resource, "service.name")
+        for scope_spans in resource_spans.scope_spans:
+            for span in scope_spans.spans:
+                own, wire = _by_key(span.attributes), span.SerializeToString()
+                trace_id = into_trace or _run_trace_id(own) or span.trace_id
+                if len(trace_id) != 16 or len(span.span_id) != 8 or not any(trace_id):
+                    batch.rejected["a trace id needs 16 bytes and a span id 8"] += 1
+                elif len(wire) > limits.PAYLOAD_BYTES:
+                    batch.rejected["a span may have 16 MiB"] += 1
+                else:
+                    batch.by_trace[trace_id].append(_span(span, own, resource, service, wire))
+    return batch
+
+
+def plain_attributes(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+    return {attribute.key: _plain(attribute.value) for attribute in attributes}
+
+
+def _plain(value: AnyValue) -> Any:
+    kind = value.WhichOneof("value")
+    content = kind and getattr(value, kind)
+    match kind:
+        case "array_value":
+            return [_plain(element) for element in value.array_value.values]
+        case "kvlist_value":
+            return plain_attributes(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+        case "double_value" if not math.isfinite(value.double_value):
+            return str(content)
+    return content
+
+
+def _span(
+    span: trace_pb2.Span, own: Attributes, resource: Attributes, service: str, wire: bytes
+) -> Arrival:
+    parent_id = span.parent_span_id[:8] if any(span.parent_span_id) else b""
+    naming = own if "evalplane.subject" in own or parent_id else resource
+    subject = _text(naming, "evalplane.subject")
+    version = subject and re.fullmatch("(?:.*@|v)?([0-9]{1,9})", _text(naming, "evalplane.version"))
+    input_tokens, output_tokens = _count(own, _INPUT_TOKENS), _count(own, _OUTPUT_TOKENS)
+    call = None
+    if input_tokens is not None or output_tokens is not None:
+        cached = (_count(own, names) or 0 for names in (_CACHE_READS, _CACHE_WRITES))
+        call = Call(_text(own, *_PROVIDER), *cached)
+    started_at = span.start_time_unix_nano / 1e9
+    columns = Span(
+        span_id=span.span_id,
+        parent_id=parent_id,
+        name=storable(span.name, limits.NAME_CHARACTERS),
+        started_at=started_at,
+        ended_at=max(started_at, span.end_time_unix_nano / 1e9),
+        failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
+        subject=subject,
+        version=int(version[1]) if version else None,
+        session=_text(own, *_SESSION),
+        response_id=_text(own, "gen_ai.response.id"),
+        model=_text(own, *_MODEL),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
+        service=service,
+        otlp=wire,
+    )
+    return columns, call
+
+
+def _by_key(attributes: Iterable[KeyValue]) -> Attributes:
+    return {attribute.key: attribute.value for attribute in attributes}
+
+
+def _text(attributes: Attributes, *names: str) -> str:
+    for name in names:
+        if name in attributes and (value := _plain(attributes[name])) not in (None, ""):
+            return storable(str(value), 2 * limits.NAME_CHARACTERS)
+    return ""
+
+
+def _count(attributes: Attributes, names: tuple[str, ...]) -> int | None:
+    for name in names:
+        if name in attributes:
+            with contextlib.suppress(TypeError, ValueError):
+                if 0 <= (count := int(_plain(attributes[name]))) <= _MOST_TOKENS:
+                    return count
+    return None
+
+
+def _run_trace_id(attributes: Attributes) -> bytes | None:
+    named = _text(attributes, "evalplane.run.trace_id")
+    return bytes.fromhex(named) if named and re.fullmatch("[0-9a-fA-F]{32}", named) else None
