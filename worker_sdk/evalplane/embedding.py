@@ -17,7 +17,6 @@ else:
             import evalplane_server.serving
         except ModuleNotFoundError as error:
             raise EvalplaneError(
-                f"running a server here needs {error.name}; pip install 'evalplane[server]', "
-                "or name a running server in EVALPLANE_ADDRESS and EVALPLANE_API_KEY"
+                f"running a server here needs {error.name}; pip install 'evalplane[server]'"
             ) from None
         return getattr(evalplane_server.serving, name)

@@ -25,6 +25,8 @@ COMMANDS = {
     "propose": "Ask for a change to go live, on evidence.",
     "proposal": "Read, follow and decide proposals.",
     "policy": "Set what evidence a proposal needs.",
+    "trace": "Read traces, and turn one into an item.",
+    "price": "Override what a model costs.",
     "subject": "List what is versioned.",
     "key": "Create and revoke keys.",
     "project": "Create a project, or see which is yours.",

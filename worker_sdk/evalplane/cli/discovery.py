@@ -8,6 +8,7 @@ from evalplane import embedding
 from evalplane.cli.terminal import tell
 from evalplane.client import Client
 from evalplane.data_dir import DataDir
+from evalplane.errors import EvalplaneError
 
 
 class SoleClient(Client):
@@ -24,7 +25,12 @@ def connect() -> Iterator[Client]:
             yield plane
         return
     database_url = os.environ.get("EVALPLANE_DATABASE") or None
-    settings = embedding.ServerSettings(local.path, database_url=database_url)
+    try:
+        settings = embedding.ServerSettings(local.path, database_url=database_url)
+    except EvalplaneError as missing:
+        raise EvalplaneError(
+            f"{missing}, or name a running server in EVALPLANE_ADDRESS and EVALPLANE_API_KEY"
+        ) from None
     with embedding.embedded(settings) as endpoint:
         # Beside our lock, a killed server's address would pass for a live one's.
         local.address_file.unlink(missing_ok=True)

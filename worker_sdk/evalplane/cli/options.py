@@ -1,18 +1,15 @@
 """Arguments and options that several commands share."""
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evalplane import limits
-from evalplane.free_text import quoted
+from evalplane import durations, limits
+from evalplane.errors import InvalidInput
 
 LARGEST_ID = 2**63 - 1
-
-_UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3_600, "d": 86_400, "": 1}
 
 
 class Split(StrEnum):
@@ -21,12 +18,10 @@ class Split(StrEnum):
 
 
 def seconds(duration: str, option: str) -> float:
-    match = re.fullmatch(r"(\d{1,6}(?:\.\d+)?)(ms|[smhd]|)", duration.strip())
-    if not match:
-        raise typer.BadParameter(
-            f"{quoted(duration)} is no duration, such as 500ms, 30s, 10m or 2h", param_hint=option
-        )
-    return float(match[1]) * _UNIT_SECONDS[match[2]]
+    try:
+        return durations.seconds(duration)
+    except InvalidInput as error:
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on stdout.")]

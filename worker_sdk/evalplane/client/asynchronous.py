@@ -5,13 +5,19 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from evalplane.client.blocking import Client
 from evalplane.client.transport import abandoned
 from evalplane.client.workers import on_own_endpoint
 from evalplane.connection import Endpoint
+from evalplane.resolving import Resolution
 from evalplane.worker import AsyncEvalWorker
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
+
+    from evalplane.tracing import PlaneTracerProvider
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -53,6 +59,18 @@ def _iterable(
         with _threaded() as run:
             while (element := await run(lambda: next(elements, None))) is not None:
                 yield element
+
+    functools.update_wrapper(wrapper, method)
+    return wrapper
+
+
+def _immediate(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], T]:
+    """For a method that waits for nothing."""
+
+    def wrapper(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return method(client._blocking, *args, **kwargs)
 
     functools.update_wrapper(wrapper, method)
     return wrapper
@@ -131,3 +149,25 @@ class AsyncClient:
 
     eval_worker = on_own_endpoint(AsyncEvalWorker)
     list_workers = _iterable(Client.list_workers)
+
+    async def resolve(self, subject: str, *, bootstrap: object = ...) -> Resolution:
+        return await self._blocking.resolve_async(subject, bootstrap=bootstrap)
+
+    @property
+    def tracer_provider(self) -> "PlaneTracerProvider":
+        return self._blocking.tracer_provider
+
+    @property
+    def tracer(self) -> "Tracer":
+        return self._blocking.tracer
+
+    harness_tracer = _immediate(Client.harness_tracer)
+    flush = _awaitable(Client.flush)
+
+    list_traces = _iterable(Client.list_traces)
+    get_trace = _awaitable(Client.get_trace)
+    add_trace_item = _awaitable(Client.add_trace_item)
+    prune_traces = _awaitable(Client.prune_traces)
+    set_price = _awaitable(Client.set_price)
+    remove_price = _awaitable(Client.remove_price)
+    list_prices = _iterable(Client.list_prices)

@@ -5,6 +5,9 @@ from evalplane.client.experiments import ExperimentCalls
 from evalplane.client.policies import PolicyCalls
 from evalplane.client.projects import ProjectCalls
 from evalplane.client.proposals import ProposalCalls
+from evalplane.client.resolving import ResolveCalls
+from evalplane.client.traces import TraceCalls
+from evalplane.client.tracing import TracingCalls
 from evalplane.client.versions import VersionCalls
 from evalplane.client.workers import WorkerCalls
 
@@ -17,6 +20,9 @@ class Client(
     PolicyCalls,
     ProposalCalls,
     WorkerCalls,
+    ResolveCalls,
+    TracingCalls,
+    TraceCalls,
 ):
     """A server's API, safe to share between threads. It connects on first use.
 

@@ -1,6 +1,7 @@
 """What every call shares: the channel, deadlines, retries, paging and errors."""
 
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import Any, Protocol, TypeVar
 import grpc
 
 from evalplane.connection import Endpoint
-from evalplane.errors import Unavailable
+from evalplane.errors import EvalplaneError, Unavailable
 
 DEADLINE_SECONDS = 60.0
 RETRY_SECONDS = 1.5
@@ -44,13 +45,16 @@ def new_request_id() -> str:
 
 class Transport:
     def __init__(self, address: str | None = None, api_key: str | None = None) -> None:
-        self._endpoint = Endpoint.find(address, api_key)
+        self._find_endpoint = functools.cache(lambda: Endpoint.find(address, api_key))
+        # Settled now if it can be. If not, an app still starts, and resolves from its bootstraps.
+        with contextlib.suppress(EvalplaneError):
+            self._find_endpoint()
         self._opening = threading.Lock()
         self._channels: dict[int, grpc.Channel] = {}
 
     @property
     def endpoint(self) -> Endpoint:
-        return self._endpoint
+        return self._find_endpoint()
 
     @property
     def _channel(self) -> grpc.Channel:

@@ -17,6 +17,9 @@ def command(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Beyond loopback, needs TLS or --insecure.")
     ] = DEFAULT_ADDRESS,
+    http_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also take OTLP traces over HTTP.")
+    ] = None,
     database: Annotated[
         str | None,
         typer.Option(metavar="URL", envvar="EVALPLANE_DATABASE", help="A postgresql:// URL."),
@@ -36,6 +39,10 @@ def command(
     new_admin_key: Annotated[
         bool, typer.Option("--new-admin-key", help="Write a new admin key, as when it is lost.")
     ] = False,
+    telemetry: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Send the server's own spans and metrics, by OTLP/gRPC."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Run a server until Ctrl-C or SIGTERM."""
@@ -44,9 +51,11 @@ def command(
         key_file = listening.admin_key_file and str(listening.admin_key_file)
         if as_json:
             where = {"address": listening.address, "database": listening.database}
-            say(json.dumps(where | {"admin_key_file": key_file}))
+            say(json.dumps(where | {"http_url": listening.http_url, "admin_key_file": key_file}))
             return
         say(f"Listening on {listening.address}")
+        if listening.http_url:
+            say(f"OTLP over HTTP: {listening.http_url}/v1/traces")
         say(f"Database: {listening.database}")
         if key_file:
             say(f"Admin key: {key_file}")
@@ -55,6 +64,8 @@ def command(
     settings = embedding.ServerSettings(
         data_dir=data_dir,
         listen=listen,
+        http_listen=http_listen,
+        telemetry_endpoint=telemetry,
         database_url=database,
         lease_seconds=lease_seconds,
         tls_cert=tls_cert,
