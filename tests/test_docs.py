@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import evalplane
+from evalplane_server.policies.policy import Policy, combine
 from tests.support.processes import environment_for
 
 ROOT = Path(__file__).parents[1]
@@ -61,3 +62,9 @@ def test_python_examples_run(page, sqlite_endpoint, tmp_path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_policies_are_read_and_differ_from_the_defaults():
+    policies = [combine(toml) for page in PAGES for toml in blocks(page, "toml")]
+    assert policies
+    assert Policy() not in policies

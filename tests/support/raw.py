@@ -8,6 +8,7 @@ import threading
 import grpc
 import pytest
 from google.protobuf.message_factory import GetMessageClass
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2
 
 from evalplane.connection import Endpoint
 from evalplane.v1 import (
@@ -17,7 +18,9 @@ from evalplane.v1 import (
     policies_pb2,
     projects_pb2,
     proposals_pb2,
+    resolving_pb2,
     runs_pb2,
+    traces_pb2,
     versions_pb2,
 )
 
@@ -33,7 +36,10 @@ RPCS = {
         policies_pb2,
         projects_pb2,
         proposals_pb2,
+        resolving_pb2,
+        traces_pb2,
         versions_pb2,
+        trace_service_pb2,
     )
     for service in module.DESCRIPTOR.services_by_name.values()
     for rpc in service.methods

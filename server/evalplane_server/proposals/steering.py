@@ -111,7 +111,7 @@ def roll_back(dossier: Dossier, caller: Caller, reason: str) -> None:
             f"{row.candidate}; roll the later change back, or use `evalplane version set-live`"
         )
     versions.make_live(dossier.tx, dossier.subject, row.base)
-    said = _said(f"rolled back to version {row.base}", reason)
+    said = _said(f"version {row.base} was made live again", reason)
     dossier.move(caller, pb.PROPOSAL_STATE_ROLLED_BACK, "roll_back", said)
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from sqlalchemy import insert, select
 
-from evalplane import json_text
+from evalplane import json_text, limits
 from evalplane.errors import InvalidInput, PermissionDenied, WrongState
-from evalplane.free_text import check_label, storable
+from evalplane.free_text import storable
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane_server import subjects
 from evalplane_server.access import Caller, Role, retries
@@ -70,7 +70,9 @@ def _submit_once(
 def _submit(
     tx: Transaction, caller: Caller, request: pb.SubmitProposalRequest
 ) -> pb.SubmitProposalResponse:
-    title = check_label(request.title, "the title")
+    title = storable(" ".join(request.title.split()), limits.NAME_CHARACTERS)
+    if not title:
+        raise InvalidInput("the title is empty; say in a line what the change is for")
     if request.aim not in pb.Aim.values():
         raise InvalidInput(f"the aim {request.aim} is unknown; use score, cost or speed")
     subject = subjects.lock(tx, subjects.find(tx, caller.project_id, request.subject).id)
@@ -143,7 +145,7 @@ def _add(
         state=pb.PROPOSAL_STATE_GATHERING,
         reason="",
         base=base,
-        candidate=versions.add(tx, caller, subject, content_json, columns["title"]),
+        candidate=_version_for(tx, caller, subject, content_json, columns["title"]),
         live_seen=base,
         submitted_change=change,
         change=change,
@@ -160,6 +162,18 @@ def _add(
         if not rebasing.follow_live(dossier):
             evidence.gather(dossier)
     return proposal_id
+
+
+def _version_for(
+    tx: Transaction, caller: Caller, subject: Row, content_json: str, title: str
+) -> int:
+    """The latest version, when that is the draft being proposed; else a new one."""
+    latest = json.loads(versions.content_of(tx, subject.id, subject.versions))
+    is_draft = subject.versions != subject.live_version
+    # Key order counts here, because the content that goes live must be the one that was sent.
+    if is_draft and json.dumps(latest) == json.dumps(json.loads(content_json)):
+        return int(subject.versions)
+    return versions.add(tx, caller, subject, content_json, title)
 
 
 def _candidate(

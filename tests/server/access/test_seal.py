@@ -15,29 +15,32 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import Score
 from tests.support.raw import RPCS, SUBJECT, failure, item, refused, result
+from tests.support.spans import export, span
 
 CANARY = "c4nary"
-PARTS = ("id", "tag", "input", "expected", "output", "comment", "error", "score")
+PARTS = ("id", "tag", "input", "expected", "output", "comment", "error", "score", "span", "otlp")
 HOLDOUT = "SPLIT_HOLDOUT"
 
 # The least role that each RPC takes. An RPC that is missing here fails the test.
 LEAST_ROLE = {
-    "app": "GetProject GetVersion",
+    "reader": "GetProject GetVersion Resolve WatchLive ListAgentWorkflows",
+    "app": "Export",
     "worker": "Work",
     "proposer": """CreateVersion ListVersions ListSubjects GetDataset ListDatasets AddItems
         ImportItems ListItems ExportItems CreateExperiment GetExperiment ListExperiments
         WatchExperiment CancelExperiment ResumeExperiment GetReport ListRuns ExportRuns
         ListRegressions ListWorkers GetPolicy SubmitProposal GetProposal ListProposals
-        WatchProposal PromoteProposal WithdrawProposal ResumeProposal""",
+        WatchProposal PromoteProposal WithdrawProposal ResumeProposal ListTraces GetTrace
+        AddTraceItem ListPrices""",
     "approver": "SetLiveVersion ListAuditEvents ApproveProposal RejectProposal RollBackProposal",
     "admin": """CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset
-        UpdateItems SetPolicy""",
+        UpdateItems SetPolicy PruneTraces SetPrice""",
 }
 INCLUDES = {
-    "app": ["app"],
-    "worker": ["app", "worker"],
-    "proposer": ["app", "proposer"],
-    "approver": ["app", "proposer", "approver"],
+    "app": ["reader", "app"],
+    "worker": ["reader", "app", "worker"],
+    "proposer": ["reader", "proposer"],
+    "approver": ["reader", "proposer", "approver"],
     "admin": list(LEAST_ROLE),
 }
 
@@ -48,7 +51,7 @@ _DRY_RUN = {"title": ["t"], "changes_json": ['{"n":0}', '{"n":99}'], "dry_run": 
 def reflected_rpcs(api):
     database = ProtoReflectionDescriptorDatabase(api.channel)
     pool = DescriptorPool(database)
-    services = [name for name in database.get_services() if name.startswith("evalplane.")]
+    services = [name for name in database.get_services() if not name.startswith("grpc.")]
     return [RPCS[rpc.name] for name in services for rpc in pool.FindServiceByName(name).methods]
 
 
@@ -60,7 +63,10 @@ def planted(run):
     ]
     if run.claim.run == 1:
         scores.append(Score(name=f"{CANARY}-score", value=1))
-    return result(run, output_json=f'"{CANARY}-output"', scores=scores)
+    spans = export(span(1, name=f"{CANARY}-span", **{"evalplane.input": CANARY}))
+    return result(
+        run, output_json=f'"{CANARY}-output"', scores=scores, spans_otlp=spans.SerializeToString()
+    )
 
 
 def plant(api):
@@ -74,7 +80,10 @@ def plant(api):
     design = {"subject": SUBJECT, "dataset": "cases", "candidate": "2", "baseline": "1"}
     worker = api.worker()
     done = api.CreateExperiment(split=HOLDOUT, **design).experiment
-    worker.finish(planted)
+    traced = worker.finish(planted)[1].trace_id
+    marked = {"evalplane.run.trace_id": traced.hex()}
+    late = export(span(2, traced, name=f"{CANARY}-otlp"), span(3, b"r" * 16, name=CANARY, **marked))
+    assert not api.call(RPCS["Export"], late).partial_success.rejected_spans
     paused = api.CreateExperiment(split=HOLDOUT, **design).experiment
     worker.complete(
         *(failure(r, "INFRASTRUCTURE", f"{CANARY}-error") for r in worker.claim_now(20))
@@ -95,13 +104,18 @@ def plant(api):
         ).proposal
         worker.finish(outcome)
         experiment_id = api.verdict(proposal).evidence.experiment_id
-    return range(done.id - 1, experiment_id + 1)
+    ids = list(range(done.id - 1, experiment_id + 1))
+    return {
+        "id": ids,
+        "experiment_id": [None, done.id],
+        "trace_id": [traced.hex(), (b"r" * 16).hex()],
+    }
 
 
 def requests_for(rpc, ids, unseal):
     """Every mix of real values for the fields that the request has."""
     choices = {
-        "id": list(ids),
+        **ids,
         "dataset": ["cases"],
         "subject": [SUBJECT],
         "split": [0, 1, 2],
@@ -111,9 +125,13 @@ def requests_for(rpc, ids, unseal):
         "numbers": [[], [0, 1]],
         "candidate": ["2"],
         "reason": ["because"],
+        "name": ["", f"{CANARY}-span"],
+        "older_than": [{"seconds": 0}],
         "unseal": unseal,
     }
     names = [name for name in choices if name in rpc.input_type.fields_by_name]
+    if rpc.name != "ListTraces" and "name" in names:
+        names.remove("name")
     if rpc.name == "SubmitProposal":
         names, choices = ["subject", "title", "changes_json", "dry_run"], choices | _DRY_RUN
     for values in itertools.product(*(choices[name] for name in names)):
@@ -148,7 +166,7 @@ def sweep(api, ids, unseal):
     return statuses, "\n".join(said)
 
 
-@pytest.mark.parametrize("role", LEAST_ROLE)
+@pytest.mark.parametrize("role", INCLUDES)
 def test_no_rpc_shows_the_holdout_or_admits_the_wrong_role(api, caplog, role):
     caplog.set_level(logging.DEBUG, "evalplane")
     ids, caller = plant(api), api.as_role(role)
@@ -174,6 +192,8 @@ def test_admin_who_unseals_sees_every_part_and_is_audited(api):
         "exported runs",
         "listed regressions",
         "read the report",
+        "listed traces",
+        "read the trace",
     }
 
 

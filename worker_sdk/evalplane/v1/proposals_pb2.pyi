@@ -402,7 +402,7 @@ class SubmitProposalRequest(google.protobuf.message.Message):
     changes_json: builtins.str
     candidate_json: builtins.str
     title: builtins.str
-    """One line of up to 200 characters."""
+    """Made one line, and cut at 200 characters."""
     body: builtins.str
     """Cut at 65,536 characters."""
     aim: global___Aim.ValueType
