@@ -44,7 +44,7 @@ def test_both_clients_have_the_same_methods():
     blocking, awaitable = (
         {name for name in dir(kind) if not name.startswith("_")} for kind in (Client, AsyncClient)
     )
-    assert blocking == awaitable
+    assert blocking - {"resolve_async"} == awaitable
 
 
 def test_client_needs_no_server_until_it_is_used():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 from evalplane.client.blocking import Client
 from evalplane.client.transport import abandoned
 from evalplane.client.workers import on_own_endpoint
+from evalplane.client.workflows import AsyncWorkflowCalls
 from evalplane.connection import Endpoint
 from evalplane.resolving import Resolution
 from evalplane.worker import AsyncEvalWorker
@@ -76,7 +77,7 @@ def _immediate(
     return wrapper
 
 
-class AsyncClient:
+class AsyncClient(AsyncWorkflowCalls):
     """`Client` for asyncio: await its calls, and read its lists with `async for`."""
 
     def __init__(self, address: str | None = None, api_key: str | None = None) -> None:
@@ -162,6 +163,9 @@ class AsyncClient:
         return self._blocking.tracer
 
     harness_tracer = _immediate(Client.harness_tracer)
+    harness = _immediate(Client.harness)
+    register_workflow = _awaitable(Client.register_workflow)
+    list_agent_workflows = _iterable(Client.list_agent_workflows)
     flush = _awaitable(Client.flush)
 
     list_traces = _iterable(Client.list_traces)

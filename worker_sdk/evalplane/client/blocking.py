@@ -2,14 +2,14 @@ from typing import Self
 
 from evalplane.client.datasets import DatasetCalls
 from evalplane.client.experiments import ExperimentCalls
+from evalplane.client.harnesses import HarnessCalls
 from evalplane.client.policies import PolicyCalls
 from evalplane.client.projects import ProjectCalls
 from evalplane.client.proposals import ProposalCalls
-from evalplane.client.resolving import ResolveCalls
 from evalplane.client.traces import TraceCalls
-from evalplane.client.tracing import TracingCalls
 from evalplane.client.versions import VersionCalls
 from evalplane.client.workers import WorkerCalls
+from evalplane.client.workflows import WorkflowCalls
 
 
 class Client(
@@ -20,8 +20,8 @@ class Client(
     PolicyCalls,
     ProposalCalls,
     WorkerCalls,
-    ResolveCalls,
-    TracingCalls,
+    HarnessCalls,
+    WorkflowCalls,
     TraceCalls,
 ):
     """A server's API, safe to share between threads. It connects on first use.
