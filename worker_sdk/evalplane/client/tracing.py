@@ -59,7 +59,7 @@ class TracingCalls(Transport):
         )
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:
-        """Send the production spans that have ended, and return whether the server took them."""
+        """Send the production spans that have ended, and return whether none is lost or left."""
         provider = self._provider_in_use
         return provider is None or provider.outbox.flush(timeout)
 

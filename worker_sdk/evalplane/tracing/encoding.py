@@ -16,8 +16,8 @@ SHORT_VALUE_BYTES = 256
 
 
 def stand_in_span_id(trace_id: int) -> int:
-    """The parent that a run lends to the app's spans: its trace id's first half. No span has it."""
-    return trace_id >> 64 or 1
+    """The parent that a run lends to the app's spans: its trace id's last half. No span has it."""
+    return trace_id % 2**64 or 1
 
 
 def encode(span: ReadableSpan, *, content: bool, room: int) -> bytes:

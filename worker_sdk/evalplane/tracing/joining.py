@@ -37,7 +37,7 @@ def _record_runs(sampler: Sampler) -> None:
 
     def should_sample(parent_context: Any, *args: Any, **kwargs: Any) -> SamplingResult:
         result = decide(parent_context, *args, **kwargs)
-        if result.decision.is_recording() or not runs.run_trace_id_under(parent_context):
+        if result.decision is not Decision.DROP or not runs.run_trace_id_under(parent_context):
             return result
         kept = ALWAYS_ON.should_sample(parent_context, *args, **kwargs)
         return SamplingResult(Decision.RECORD_ONLY, kept.attributes, kept.trace_state)

@@ -41,6 +41,7 @@ class Outbox:
         self._settled = 0  # spans that have left the queue, stored or not
         self._hurry_until = 0  # that count, once the latest flush is served
         self._failures = 0
+        self._dropped = False  # since the last flush
         self._sending = self._complained = False
         _outboxes.add(self)
 
@@ -48,6 +49,7 @@ class Outbox:
         with self._changed:
             if self._bytes + len(span) > WAITING_BYTES:
                 self._complain("too many spans are waiting for the server; new ones are dropped")
+                self._dropped = True
                 return
             self._waiting.append(span)
             self._bytes += len(span)
@@ -65,7 +67,8 @@ class Outbox:
             self._changed.wait_for(
                 lambda: self._settled >= goal or self._failures > failures, timeout
             )
-            return self._settled >= goal and self._failures == failures
+            dropped, self._dropped = self._dropped, False
+            return self._settled >= goal and not dropped
 
     def close(self) -> None:
         """Flush briefly, and give up on the rest."""
@@ -92,6 +95,7 @@ class Outbox:
             with self._changed:
                 if error:
                     self._failures += 1
+                    self._dropped |= not retrying
                     self._hurry_until = 0
                     self._complain(f"{error}; spans are {'kept' if retrying else 'dropped'}")
                 else:

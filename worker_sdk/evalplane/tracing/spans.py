@@ -74,6 +74,8 @@ def set_json(span: Span, key: str, value: object) -> None:
 def record_error(span: Span, error: BaseException) -> None:
     kind = type(error).__name__
     span.set_attribute("error.type", kind)
-    span.set_status(StatusCode.ERROR, kind)  # stands if the error cannot be printed
-    span.set_status(StatusCode.ERROR, f"{kind}: {error}".removesuffix(": "))
+    message = kind
+    with contained():
+        message = f"{kind}: {error}".removesuffix(": ")
+    span.set_status(StatusCode.ERROR, message)
     span.record_exception(error)

@@ -166,5 +166,5 @@ class Job:
             seconds=self._seconds,
             usage=self._usage,
             error=error,
-            spans_otlp=self.run.spans.otlp() if self.run.spans else None,
+            spans_otlp=self.run.spans.otlp() if self.run.spans else b"",
         )

@@ -1,0 +1,19 @@
+import contextlib
+import time
+
+from evalplane import EvalplaneError
+
+SUBJECT = "harness:desk"
+PATIENCE = 30
+
+
+def resolved(plane, subject=SUBJECT, **wanted):
+    """Wait for a resolution with these fields. An app gets no signal of a push, so this polls."""
+    give_up, seen = time.monotonic() + PATIENCE, None
+    while time.monotonic() < give_up:
+        with contextlib.suppress(EvalplaneError):
+            seen = plane.resolve(subject)
+            if all(getattr(seen, name) == value for name, value in wanted.items()):
+                return seen
+        time.sleep(0.01)
+    raise AssertionError(f"wanted {wanted}, and last saw {seen}")
