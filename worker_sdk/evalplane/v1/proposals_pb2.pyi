@@ -88,6 +88,27 @@ AIM_SPEED: Aim.ValueType  # 3
 """Less time per run, at a score that is no worse."""
 global___Aim = Aim
 
+class _TrialState:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _TrialStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_TrialState.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    TRIAL_STATE_UNSPECIFIED: _TrialState.ValueType  # 0
+    TRIAL_STATE_QUEUED: _TrialState.ValueType  # 1
+    """A subject has one trial at a time."""
+    TRIAL_STATE_RUNNING: _TrialState.ValueType  # 2
+    TRIAL_STATE_ENDED: _TrialState.ValueType  # 3
+
+class TrialState(_TrialState, metaclass=_TrialStateEnumTypeWrapper): ...
+
+TRIAL_STATE_UNSPECIFIED: TrialState.ValueType  # 0
+TRIAL_STATE_QUEUED: TrialState.ValueType  # 1
+"""A subject has one trial at a time."""
+TRIAL_STATE_RUNNING: TrialState.ValueType  # 2
+TRIAL_STATE_ENDED: TrialState.ValueType  # 3
+global___TrialState = TrialState
+
 class _GateOutcome:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -136,6 +157,8 @@ class Proposal(google.protobuf.message.Message):
     CREATED_AT_FIELD_NUMBER: builtins.int
     DECIDED_BY_FIELD_NUMBER: builtins.int
     DECIDED_AT_FIELD_NUMBER: builtins.int
+    TRIAL_FIELD_NUMBER: builtins.int
+    WATCH_FIELD_NUMBER: builtins.int
     id: builtins.int
     subject: builtins.str
     title: builtins.str
@@ -173,6 +196,12 @@ class Proposal(google.protobuf.message.Message):
     def created_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
     def decided_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def trial(self) -> global___Trial:
+        """The latest of each, on this base."""
+
+    @property
+    def watch(self) -> global___Trial: ...
     def __init__(
         self,
         *,
@@ -197,12 +226,110 @@ class Proposal(google.protobuf.message.Message):
         created_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         decided_by: builtins.str = ...,
         decided_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        trial: global___Trial | None = ...,
+        watch: global___Trial | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "created_at", b"created_at", "decided_at", b"decided_at", "evidence", b"evidence", "spent_usd", b"spent_usd"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "aim", b"aim", "base_version_id", b"base_version_id", "body", b"body", "candidate_version_id", b"candidate_version_id", "created_at", b"created_at", "created_by", b"created_by", "decided_at", b"decided_at", "decided_by", b"decided_by", "diff", b"diff", "evidence", b"evidence", "gates", b"gates", "hold", b"hold", "id", b"id", "policy_toml", b"policy_toml", "reason", b"reason", "spent_runs", b"spent_runs", "spent_usd", b"spent_usd", "state", b"state", "subject", b"subject", "title", b"title", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "created_at", b"created_at", "decided_at", b"decided_at", "evidence", b"evidence", "spent_usd", b"spent_usd", "trial", b"trial", "watch", b"watch"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "aim", b"aim", "base_version_id", b"base_version_id", "body", b"body", "candidate_version_id", b"candidate_version_id", "created_at", b"created_at", "created_by", b"created_by", "decided_at", b"decided_at", "decided_by", b"decided_by", "diff", b"diff", "evidence", b"evidence", "gates", b"gates", "hold", b"hold", "id", b"id", "policy_toml", b"policy_toml", "reason", b"reason", "spent_runs", b"spent_runs", "spent_usd", b"spent_usd", "state", b"state", "subject", b"subject", "title", b"title", "trial", b"trial", "warnings", b"warnings", "watch", b"watch"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_spent_usd", b"_spent_usd"]) -> typing.Literal["spent_usd"] | None: ...
 
 global___Proposal = Proposal
+
+@typing.final
+class Trial(google.protobuf.message.Message):
+    """A live trial, or the watch after a promotion, in which the base keeps a small share."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STATE_FIELD_NUMBER: builtins.int
+    SHARE_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    ASSIGNED_SESSIONS_FIELD_NUMBER: builtins.int
+    MOST_SESSIONS_FIELD_NUMBER: builtins.int
+    CANDIDATE_FIELD_NUMBER: builtins.int
+    BASELINE_FIELD_NUMBER: builtins.int
+    EVIDENCE_OF_GAIN_FIELD_NUMBER: builtins.int
+    EVIDENCE_OF_LOSS_FIELD_NUMBER: builtins.int
+    EVIDENCE_OF_ERRORS_FIELD_NUMBER: builtins.int
+    THRESHOLD_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    STARTED_AT_FIELD_NUMBER: builtins.int
+    CLOSES_AT_FIELD_NUMBER: builtins.int
+    state: global___TrialState.ValueType
+    share: builtins.float
+    """Of new sessions, on the candidate."""
+    outcome: builtins.str
+    """The name of the feedback that decides."""
+    assigned_sessions: builtins.int
+    most_sessions: builtins.int
+    evidence_of_gain: builtins.float
+    """The evidence of a gain, of a loss and of more errors. Each is shown once it reaches `threshold`."""
+    evidence_of_loss: builtins.float
+    evidence_of_errors: builtins.float
+    threshold: builtins.float
+    reason: builtins.str
+    """Why it ended."""
+    @property
+    def candidate(self) -> global___TrialArm:
+        """Over the sessions whose outcome window has closed."""
+
+    @property
+    def baseline(self) -> global___TrialArm: ...
+    @property
+    def started_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def closes_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """No session is assigned after this."""
+
+    def __init__(
+        self,
+        *,
+        state: global___TrialState.ValueType = ...,
+        share: builtins.float = ...,
+        outcome: builtins.str = ...,
+        assigned_sessions: builtins.int = ...,
+        most_sessions: builtins.int = ...,
+        candidate: global___TrialArm | None = ...,
+        baseline: global___TrialArm | None = ...,
+        evidence_of_gain: builtins.float = ...,
+        evidence_of_loss: builtins.float = ...,
+        evidence_of_errors: builtins.float = ...,
+        threshold: builtins.float = ...,
+        reason: builtins.str = ...,
+        started_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        closes_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["baseline", b"baseline", "candidate", b"candidate", "closes_at", b"closes_at", "started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["assigned_sessions", b"assigned_sessions", "baseline", b"baseline", "candidate", b"candidate", "closes_at", b"closes_at", "evidence_of_errors", b"evidence_of_errors", "evidence_of_gain", b"evidence_of_gain", "evidence_of_loss", b"evidence_of_loss", "most_sessions", b"most_sessions", "outcome", b"outcome", "reason", b"reason", "share", b"share", "started_at", b"started_at", "state", b"state", "threshold", b"threshold"]) -> None: ...
+
+global___Trial = Trial
+
+@typing.final
+class TrialArm(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SESSIONS_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    ERROR_RATE_FIELD_NUMBER: builtins.int
+    sessions: builtins.int
+    outcome: builtins.float
+    """Absent without sessions."""
+    error_rate: builtins.float
+    def __init__(
+        self,
+        *,
+        sessions: builtins.int = ...,
+        outcome: builtins.float | None = ...,
+        error_rate: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_error_rate", b"_error_rate", "_outcome", b"_outcome", "error_rate", b"error_rate", "outcome", b"outcome"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_error_rate", b"_error_rate", "_outcome", b"_outcome", "error_rate", b"error_rate", "outcome", b"outcome", "sessions", b"sessions"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_error_rate", b"_error_rate"]) -> typing.Literal["error_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_outcome", b"_outcome"]) -> typing.Literal["outcome"] | None: ...
+
+global___TrialArm = TrialArm
 
 @typing.final
 class FieldChange(google.protobuf.message.Message):
@@ -407,7 +534,7 @@ class SubmitProposalRequest(google.protobuf.message.Message):
     """Cut at 65,536 characters."""
     aim: global___Aim.ValueType
     hold: builtins.bool
-    """Gather the evidence, but leave promotion to PromoteProposal."""
+    """Run the experiment, but leave the live trial and the promotion to PromoteProposal."""
     pool: builtins.str
     """For a key that is also a worker's, unless the policy names the pool."""
     dry_run: builtins.bool
@@ -747,6 +874,42 @@ class ResumeProposalResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["proposal", b"proposal"]) -> None: ...
 
 global___ResumeProposalResponse = ResumeProposalResponse
+
+@typing.final
+class StopTrialRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    id: builtins.int
+    """The proposal's."""
+    reason: builtins.str
+    def __init__(
+        self,
+        *,
+        id: builtins.int = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "reason", b"reason"]) -> None: ...
+
+global___StopTrialRequest = StopTrialRequest
+
+@typing.final
+class StopTrialResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PROPOSAL_FIELD_NUMBER: builtins.int
+    @property
+    def proposal(self) -> global___Proposal: ...
+    def __init__(
+        self,
+        *,
+        proposal: global___Proposal | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["proposal", b"proposal"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["proposal", b"proposal"]) -> None: ...
+
+global___StopTrialResponse = StopTrialResponse
 
 @typing.final
 class RollBackProposalRequest(google.protobuf.message.Message):

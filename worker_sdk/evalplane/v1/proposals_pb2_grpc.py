@@ -83,6 +83,11 @@ class ProposalServiceStub(object):
                 request_serializer=evalplane_dot_v1_dot_proposals__pb2.ResumeProposalRequest.SerializeToString,
                 response_deserializer=evalplane_dot_v1_dot_proposals__pb2.ResumeProposalResponse.FromString,
                 _registered_method=True)
+        self.StopTrial = channel.unary_unary(
+                '/evalplane.v1.ProposalService/StopTrial',
+                request_serializer=evalplane_dot_v1_dot_proposals__pb2.StopTrialRequest.SerializeToString,
+                response_deserializer=evalplane_dot_v1_dot_proposals__pb2.StopTrialResponse.FromString,
+                _registered_method=True)
         self.RollBackProposal = channel.unary_unary(
                 '/evalplane.v1.ProposalService/RollBackProposal',
                 request_serializer=evalplane_dot_v1_dot_proposals__pb2.RollBackProposalRequest.SerializeToString,
@@ -128,8 +133,8 @@ class ProposalServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def PromoteProposal(self, request, context):
-        """Lifts the hold: a held proposal goes live now, and any other open one when it passes. For the
-        key that submitted it, and approvers.
+        """Lifts the hold: a held proposal goes live or on trial now, and any other open one when it
+        passes. For the key that submitted it, and approvers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -159,7 +164,15 @@ class ProposalServiceServicer(object):
 
     def ResumeProposal(self, request, context):
         """Runs only what is missing, after an outage or once a dataset exists. For the key that submitted
-        it, and approvers.
+        it, and approvers. An approver can also start another trial after one that was undecided.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def StopTrial(self, request, context):
+        """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
+        ends the watch after its promotion. For the key that submitted it, and approvers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -219,6 +232,11 @@ def add_ProposalServiceServicer_to_server(servicer, server):
                     servicer.ResumeProposal,
                     request_deserializer=evalplane_dot_v1_dot_proposals__pb2.ResumeProposalRequest.FromString,
                     response_serializer=evalplane_dot_v1_dot_proposals__pb2.ResumeProposalResponse.SerializeToString,
+            ),
+            'StopTrial': grpc.unary_unary_rpc_method_handler(
+                    servicer.StopTrial,
+                    request_deserializer=evalplane_dot_v1_dot_proposals__pb2.StopTrialRequest.FromString,
+                    response_serializer=evalplane_dot_v1_dot_proposals__pb2.StopTrialResponse.SerializeToString,
             ),
             'RollBackProposal': grpc.unary_unary_rpc_method_handler(
                     servicer.RollBackProposal,
@@ -473,6 +491,33 @@ class ProposalService(object):
             '/evalplane.v1.ProposalService/ResumeProposal',
             evalplane_dot_v1_dot_proposals__pb2.ResumeProposalRequest.SerializeToString,
             evalplane_dot_v1_dot_proposals__pb2.ResumeProposalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def StopTrial(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalplane.v1.ProposalService/StopTrial',
+            evalplane_dot_v1_dot_proposals__pb2.StopTrialRequest.SerializeToString,
+            evalplane_dot_v1_dot_proposals__pb2.StopTrialResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -57,8 +57,8 @@ class ProposalServiceStub:
         evalplane.v1.proposals_pb2.PromoteProposalRequest,
         evalplane.v1.proposals_pb2.PromoteProposalResponse,
     ]
-    """Lifts the hold: a held proposal goes live now, and any other open one when it passes. For the
-    key that submitted it, and approvers.
+    """Lifts the hold: a held proposal goes live or on trial now, and any other open one when it
+    passes. For the key that submitted it, and approvers.
     """
 
     ApproveProposal: grpc.UnaryUnaryMultiCallable[
@@ -86,7 +86,15 @@ class ProposalServiceStub:
         evalplane.v1.proposals_pb2.ResumeProposalResponse,
     ]
     """Runs only what is missing, after an outage or once a dataset exists. For the key that submitted
-    it, and approvers.
+    it, and approvers. An approver can also start another trial after one that was undecided.
+    """
+
+    StopTrial: grpc.UnaryUnaryMultiCallable[
+        evalplane.v1.proposals_pb2.StopTrialRequest,
+        evalplane.v1.proposals_pb2.StopTrialResponse,
+    ]
+    """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
+    ends the watch after its promotion. For the key that submitted it, and approvers.
     """
 
     RollBackProposal: grpc.UnaryUnaryMultiCallable[
@@ -134,8 +142,8 @@ class ProposalServiceAsyncStub:
         evalplane.v1.proposals_pb2.PromoteProposalRequest,
         evalplane.v1.proposals_pb2.PromoteProposalResponse,
     ]
-    """Lifts the hold: a held proposal goes live now, and any other open one when it passes. For the
-    key that submitted it, and approvers.
+    """Lifts the hold: a held proposal goes live or on trial now, and any other open one when it
+    passes. For the key that submitted it, and approvers.
     """
 
     ApproveProposal: grpc.aio.UnaryUnaryMultiCallable[
@@ -163,7 +171,15 @@ class ProposalServiceAsyncStub:
         evalplane.v1.proposals_pb2.ResumeProposalResponse,
     ]
     """Runs only what is missing, after an outage or once a dataset exists. For the key that submitted
-    it, and approvers.
+    it, and approvers. An approver can also start another trial after one that was undecided.
+    """
+
+    StopTrial: grpc.aio.UnaryUnaryMultiCallable[
+        evalplane.v1.proposals_pb2.StopTrialRequest,
+        evalplane.v1.proposals_pb2.StopTrialResponse,
+    ]
+    """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
+    ends the watch after its promotion. For the key that submitted it, and approvers.
     """
 
     RollBackProposal: grpc.aio.UnaryUnaryMultiCallable[
@@ -221,8 +237,8 @@ class ProposalServiceServicer(metaclass=abc.ABCMeta):
         request: evalplane.v1.proposals_pb2.PromoteProposalRequest,
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.proposals_pb2.PromoteProposalResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.PromoteProposalResponse]]:
-        """Lifts the hold: a held proposal goes live now, and any other open one when it passes. For the
-        key that submitted it, and approvers.
+        """Lifts the hold: a held proposal goes live or on trial now, and any other open one when it
+        passes. For the key that submitted it, and approvers.
         """
 
     @abc.abstractmethod
@@ -258,7 +274,17 @@ class ProposalServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.proposals_pb2.ResumeProposalResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.ResumeProposalResponse]]:
         """Runs only what is missing, after an outage or once a dataset exists. For the key that submitted
-        it, and approvers.
+        it, and approvers. An approver can also start another trial after one that was undecided.
+        """
+
+    @abc.abstractmethod
+    def StopTrial(
+        self,
+        request: evalplane.v1.proposals_pb2.StopTrialRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[evalplane.v1.proposals_pb2.StopTrialResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.StopTrialResponse]]:
+        """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
+        ends the watch after its promotion. For the key that submitted it, and approvers.
         """
 
     @abc.abstractmethod

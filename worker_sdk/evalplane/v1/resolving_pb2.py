@@ -23,27 +23,28 @@ _sym_db = _symbol_database.Default()
 
 
 from evalplane.v1 import versions_pb2 as evalplane_dot_v1_dot_versions__pb2
+from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x65valplane/v1/resolving.proto\x12\x0c\x65valplane.v1\x1a\x1b\x65valplane/v1/versions.proto\"Q\n\x0eResolveRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x1b\n\x0e\x62ootstrap_json\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\x11\n\x0f_bootstrap_json\"9\n\x0fResolveResponse\x12&\n\x07version\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.Version\"$\n\x10WatchLiveRequest\x12\x10\n\x08subjects\x18\x01 \x03(\t\";\n\x11WatchLiveResponse\x12&\n\x07version\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.Version\"S\n\x19ListAgentWorkflowsRequest\x12\x0f\n\x07harness\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"^\n\x1aListAgentWorkflowsResponse\x12\'\n\x08subjects\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.Subject\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x91\x02\n\x0eResolveService\x12\x46\n\x07Resolve\x12\x1c.evalplane.v1.ResolveRequest\x1a\x1d.evalplane.v1.ResolveResponse\x12N\n\tWatchLive\x12\x1e.evalplane.v1.WatchLiveRequest\x1a\x1f.evalplane.v1.WatchLiveResponse0\x01\x12g\n\x12ListAgentWorkflows\x12\'.evalplane.v1.ListAgentWorkflowsRequest\x1a(.evalplane.v1.ListAgentWorkflowsResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1c\x65valplane/v1/resolving.proto\x12\x0c\x65valplane.v1\x1a\x1b\x65valplane/v1/versions.proto\x1a\x1egoogle/protobuf/duration.proto\"\x80\x01\n\x0eResolveRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x1b\n\x0e\x62ootstrap_json\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x12\n\nsticky_key\x18\x03 \x01(\t\x12\x19\n\x11known_version_ids\x18\x04 \x03(\tB\x11\n\x0f_bootstrap_json\"x\n\x0fResolveResponse\x12&\n\x07version\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.Version\x12\r\n\x05\x65poch\x18\x02 \x01(\x03\x12.\n\x0brenew_after\x18\x03 \x01(\x0b\x32\x19.google.protobuf.Duration\"$\n\x10WatchLiveRequest\x12\x10\n\x08subjects\x18\x01 \x03(\t\"J\n\x11WatchLiveResponse\x12&\n\x07version\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.Version\x12\r\n\x05\x65poch\x18\x02 \x01(\x03\"S\n\x19ListAgentWorkflowsRequest\x12\x0f\n\x07harness\x18\x01 \x01(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"^\n\x1aListAgentWorkflowsResponse\x12\'\n\x08subjects\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.Subject\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t2\x91\x02\n\x0eResolveService\x12\x46\n\x07Resolve\x12\x1c.evalplane.v1.ResolveRequest\x1a\x1d.evalplane.v1.ResolveResponse\x12N\n\tWatchLive\x12\x1e.evalplane.v1.WatchLiveRequest\x1a\x1f.evalplane.v1.WatchLiveResponse0\x01\x12g\n\x12ListAgentWorkflows\x12\'.evalplane.v1.ListAgentWorkflowsRequest\x1a(.evalplane.v1.ListAgentWorkflowsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evalplane.v1.resolving_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RESOLVEREQUEST']._serialized_start=75
-  _globals['_RESOLVEREQUEST']._serialized_end=156
-  _globals['_RESOLVERESPONSE']._serialized_start=158
-  _globals['_RESOLVERESPONSE']._serialized_end=215
-  _globals['_WATCHLIVEREQUEST']._serialized_start=217
-  _globals['_WATCHLIVEREQUEST']._serialized_end=253
-  _globals['_WATCHLIVERESPONSE']._serialized_start=255
-  _globals['_WATCHLIVERESPONSE']._serialized_end=314
-  _globals['_LISTAGENTWORKFLOWSREQUEST']._serialized_start=316
-  _globals['_LISTAGENTWORKFLOWSREQUEST']._serialized_end=399
-  _globals['_LISTAGENTWORKFLOWSRESPONSE']._serialized_start=401
-  _globals['_LISTAGENTWORKFLOWSRESPONSE']._serialized_end=495
-  _globals['_RESOLVESERVICE']._serialized_start=498
-  _globals['_RESOLVESERVICE']._serialized_end=771
+  _globals['_RESOLVEREQUEST']._serialized_start=108
+  _globals['_RESOLVEREQUEST']._serialized_end=236
+  _globals['_RESOLVERESPONSE']._serialized_start=238
+  _globals['_RESOLVERESPONSE']._serialized_end=358
+  _globals['_WATCHLIVEREQUEST']._serialized_start=360
+  _globals['_WATCHLIVEREQUEST']._serialized_end=396
+  _globals['_WATCHLIVERESPONSE']._serialized_start=398
+  _globals['_WATCHLIVERESPONSE']._serialized_end=472
+  _globals['_LISTAGENTWORKFLOWSREQUEST']._serialized_start=474
+  _globals['_LISTAGENTWORKFLOWSREQUEST']._serialized_end=557
+  _globals['_LISTAGENTWORKFLOWSRESPONSE']._serialized_start=559
+  _globals['_LISTAGENTWORKFLOWSRESPONSE']._serialized_end=653
+  _globals['_RESOLVESERVICE']._serialized_start=656
+  _globals['_RESOLVESERVICE']._serialized_end=929
 # @@protoc_insertion_point(module_scope)

@@ -7,6 +7,7 @@ import builtins
 import collections.abc
 import evalplane.v1.versions_pb2
 import google.protobuf.descriptor
+import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
@@ -19,6 +20,8 @@ class ResolveRequest(google.protobuf.message.Message):
 
     SUBJECT_FIELD_NUMBER: builtins.int
     BOOTSTRAP_JSON_FIELD_NUMBER: builtins.int
+    STICKY_KEY_FIELD_NUMBER: builtins.int
+    KNOWN_VERSION_IDS_FIELD_NUMBER: builtins.int
     subject: builtins.str
     bootstrap_json: builtins.str
     """The content in the app's code. It is ignored unless the key is an app's.
@@ -30,14 +33,26 @@ class ResolveRequest(google.protobuf.message.Message):
     This is also how an agent registers a workflow that it made, as `workflow:HARNESS/HANDLE`. The
     harness must exist.
     """
+    sticky_key: builtins.str
+    """Names a session, in up to 200 printable characters. It is ignored unless the key is an app's.
+
+    A session keeps one version until that is revoked, or the session has long been idle. A new one
+    may be assigned to a live trial. Never send one from inside a run.
+    """
+    @property
+    def known_version_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Versions whose content the caller has. The answer leaves theirs out."""
+
     def __init__(
         self,
         *,
         subject: builtins.str = ...,
         bootstrap_json: builtins.str | None = ...,
+        sticky_key: builtins.str = ...,
+        known_version_ids: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bootstrap_json", b"_bootstrap_json", "bootstrap_json", b"bootstrap_json"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bootstrap_json", b"_bootstrap_json", "bootstrap_json", b"bootstrap_json", "subject", b"subject"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bootstrap_json", b"_bootstrap_json", "bootstrap_json", b"bootstrap_json", "known_version_ids", b"known_version_ids", "sticky_key", b"sticky_key", "subject", b"subject"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_bootstrap_json", b"_bootstrap_json"]) -> typing.Literal["bootstrap_json"] | None: ...
 
 global___ResolveRequest = ResolveRequest
@@ -47,15 +62,29 @@ class ResolveResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     VERSION_FIELD_NUMBER: builtins.int
+    EPOCH_FIELD_NUMBER: builtins.int
+    RENEW_AFTER_FIELD_NUMBER: builtins.int
+    epoch: builtins.int
+    """Rises whenever a version of the subject is revoked. A session's answer holds while this is the
+    latest epoch that the caller has heard of, and also while its version is the live one.
+    """
     @property
-    def version(self) -> evalplane.v1.versions_pb2.Version: ...
+    def version(self) -> evalplane.v1.versions_pb2.Version:
+        """The session's version, or else the live one."""
+
+    @property
+    def renew_after(self) -> google.protobuf.duration_pb2.Duration:
+        """For a session: ask again if it is still in use after this long, or it will count as idle."""
+
     def __init__(
         self,
         *,
         version: evalplane.v1.versions_pb2.Version | None = ...,
+        epoch: builtins.int = ...,
+        renew_after: google.protobuf.duration_pb2.Duration | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["version", b"version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["renew_after", b"renew_after", "version", b"version"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "renew_after", b"renew_after", "version", b"version"]) -> None: ...
 
 global___ResolveResponse = ResolveResponse
 
@@ -82,15 +111,19 @@ class WatchLiveResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     VERSION_FIELD_NUMBER: builtins.int
+    EPOCH_FIELD_NUMBER: builtins.int
+    epoch: builtins.int
+    """As in ResolveResponse."""
     @property
     def version(self) -> evalplane.v1.versions_pb2.Version: ...
     def __init__(
         self,
         *,
         version: evalplane.v1.versions_pb2.Version | None = ...,
+        epoch: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["version", b"version"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["version", b"version"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["epoch", b"epoch", "version", b"version"]) -> None: ...
 
 global___WatchLiveResponse = WatchLiveResponse
 

@@ -64,8 +64,8 @@ class ResolveServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def WatchLive(self, request, context):
-        """Sends each subject's live version now, if it has one, and again whenever that changes. It never
-        ends by itself. After UNAVAILABLE, call again.
+        """Sends each subject's live version now, if it has one, and again whenever that or its epoch
+        changes. It never ends by itself. After UNAVAILABLE, call again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

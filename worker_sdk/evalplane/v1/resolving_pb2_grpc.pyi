@@ -31,8 +31,8 @@ class ResolveServiceStub:
         evalplane.v1.resolving_pb2.WatchLiveRequest,
         evalplane.v1.resolving_pb2.WatchLiveResponse,
     ]
-    """Sends each subject's live version now, if it has one, and again whenever that changes. It never
-    ends by itself. After UNAVAILABLE, call again.
+    """Sends each subject's live version now, if it has one, and again whenever that or its epoch
+    changes. It never ends by itself. After UNAVAILABLE, call again.
     """
 
     ListAgentWorkflows: grpc.UnaryUnaryMultiCallable[
@@ -54,8 +54,8 @@ class ResolveServiceAsyncStub:
         evalplane.v1.resolving_pb2.WatchLiveRequest,
         evalplane.v1.resolving_pb2.WatchLiveResponse,
     ]
-    """Sends each subject's live version now, if it has one, and again whenever that changes. It never
-    ends by itself. After UNAVAILABLE, call again.
+    """Sends each subject's live version now, if it has one, and again whenever that or its epoch
+    changes. It never ends by itself. After UNAVAILABLE, call again.
     """
 
     ListAgentWorkflows: grpc.aio.UnaryUnaryMultiCallable[
@@ -81,8 +81,8 @@ class ResolveServiceServicer(metaclass=abc.ABCMeta):
         request: evalplane.v1.resolving_pb2.WatchLiveRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[evalplane.v1.resolving_pb2.WatchLiveResponse], collections.abc.AsyncIterator[evalplane.v1.resolving_pb2.WatchLiveResponse]]:
-        """Sends each subject's live version now, if it has one, and again whenever that changes. It never
-        ends by itself. After UNAVAILABLE, call again.
+        """Sends each subject's live version now, if it has one, and again whenever that or its epoch
+        changes. It never ends by itself. After UNAVAILABLE, call again.
         """
 
     @abc.abstractmethod
