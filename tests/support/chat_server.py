@@ -1,8 +1,8 @@
 """A local HTTP server that speaks chat completions from a script, and records its requests.
 
-    with ChatServer() as chat:
-        chat.script(calls(("look_up", {"id": 7})), says("Found it."), fails(429))
-        chat.answer = lambda request: says(request.messages[-1]["content"])  # after the script
+with ChatServer() as chat:
+    chat.script(calls(("look_up", {"id": 7})), says("Found it."), fails(429))
+    chat.answer = lambda request: says(request.messages[-1]["content"])  # after the script
 """
 
 import json
@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import openai
+import pytest
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 3, "total_tokens": 13}
 
@@ -83,7 +84,6 @@ class ChatServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.base_url = f"http://127.0.0.1:{self.server_port}/v1"
-        self.environment = {"OPENAI_BASE_URL": self.base_url, "OPENAI_API_KEY": "test-key"}
         self.requests = []
         self.answer = lambda request: fails(400, "the chat server's script has run out")
         self._steps = deque()
@@ -136,3 +136,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+@pytest.fixture
+def chat(monkeypatch):
+    """A ChatServer that OPENAI_BASE_URL names. Import it into a conftest or a test module."""
+    with ChatServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.base_url)
+        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+        yield server

@@ -1,0 +1,1 @@
+from tests.support.chat_server import chat  # noqa: F401
