@@ -1,6 +1,7 @@
 """How any engine writes a run and its steps to a World."""
 
 import contextlib
+import itertools
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -29,13 +30,13 @@ class RunRecording(Recording):
     def __init__(self, world: World) -> None:
         self.id = uuid.uuid4().hex
         self._world = world
-        self._attempts: dict[str, int] = {}
+        self._attempts: dict[str, Iterator[int]] = {}
         self._failures: list[tuple[BaseException, str]] = []
 
     @contextlib.contextmanager
     def step(self, name: str, input: Any = None) -> Iterator[Recording]:
         """Record one attempt. A name that comes again is that step's next attempt."""
-        attempt = self._attempts[name] = self._attempts.get(name, 0) + 1
+        attempt = next(self._attempts.setdefault(name, itertools.count(1)))  # steps may race
         recording = Recording()
         started = Event(EventKind.STARTED, self.id, name, attempt, input)
         with self.blaming(name), _recorded(self._world, started, recording):

@@ -1,6 +1,5 @@
 """What was said in a trace, each thing once, though every model call carries the whole history."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from evalplane.cli.traces.messages import (
     remarks_in,
     tool_remark,
 )
-from evalplane.cli.traces.tree import Node
+from evalplane.cli.traces.tree import Node, attributes_of, subject_of
 from evalplane.v1.traces_pb2 import Span
 
 
@@ -80,8 +79,8 @@ class _Reader:
         self._last_place: dict[str, int] = {}
 
     def enter(self, span: Span) -> None:
-        attributes = json.loads(span.attributes_json or "{}")
-        subject = as_text(attributes.get("evalplane.subject", ""))
+        attributes = attributes_of(span)
+        subject = subject_of(attributes)
         history = self._open[-1].history if self._open and not subject else self._histories[subject]
         self._open.append(_OpenSpan(span, attributes, history, len(self.remarks)))
         self.remarks.append(None)
@@ -102,12 +101,9 @@ class _Reader:
     def _leave(self, left: _OpenSpan) -> None:
         span, attributes, history = left.span, left.attributes, left.history
         # A span's own input, output and error mostly repeat what was said inside it.
-        said_inside = len(self.remarks) > left.start + 1 and any(self.remarks[left.start :])
-        if "evalplane.input" in attributes:
-            given = opened(attributes["evalplane.input"])
-            if not self._said_since(left.start, given, said_inside):
-                self.remarks[left.start] = Remark("input", as_text(given), span.name)
-                self._last_place.setdefault(as_text(given), left.start)
+        if own_input := self._own("input", "user", left):
+            self.remarks[left.start] = history.hear(own_input)
+            self._last_place[own_input.text] = left.start
 
         replies = list(remarks_in(attributes.get("gen_ai.output.messages"), "assistant"))
         self._add(history.hear(r) for r in replies if not self._said_since(left.start + 1, r.text))
@@ -117,18 +113,25 @@ class _Reader:
                 self._add([history.hear(result)])
             elif span.failed:
                 history.hear(result)
-        if "evalplane.output" in attributes:
-            output = opened(attributes["evalplane.output"])
-            if not self._said_since(left.start + 1, output, said_inside):
-                self._add([Remark("output", as_text(output), span.name)])
+        if own_output := self._own("output", "assistant", left):
+            self._add([history.hear(own_output)])
         error = span.status_message or "failed"
         if span.failed and not self._said_since(left.start + 1, error):
             self._add([Remark("error", error, span.name)])
 
-    def _said_since(self, place: int, value: Any, chat_was_shown: bool = False) -> bool:
-        if chat_was_shown and is_chat(value):
-            return True
-        return self._last_place.get(as_text(value), -1) >= place
+    def _own(self, field: str, speaker: str, left: _OpenSpan) -> Remark | None:
+        if f"evalplane.{field}" not in left.attributes:
+            return None
+        value = opened(left.attributes[f"evalplane.{field}"])
+        text, inside = as_text(value), left.start + 1
+        if self._said_since(inside, text) or (is_chat(value) and any(self.remarks[inside:])):
+            return None
+        if left.attributes.get("gen_ai.operation.name") == "invoke_agent":
+            return Remark(speaker, text)
+        return Remark(field, text, subject_of(left.attributes) or left.span.name)
+
+    def _said_since(self, place: int, text: str) -> bool:
+        return self._last_place.get(text, -1) >= place
 
     def _add(self, remarks: Iterable[Remark]) -> None:
         for remark in list(remarks):

@@ -36,7 +36,10 @@ def tool_remark(role: str, value: Any, name: Any, call_id: Any) -> Remark:
 
 
 def is_chat(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(m, dict) and "role" in m for m in value)
+    match value:
+        case [{"role": _}, *_]:
+            return True
+    return False
 
 
 def remarks_in(messages: Any, default_role: str) -> Iterator[Remark]:

@@ -18,7 +18,7 @@ from evalplane.cli.tables import (
 )
 from evalplane.cli.traces.conversation import conversation
 from evalplane.cli.traces.messages import RESULT, Remark
-from evalplane.cli.traces.tree import Node, depth_first
+from evalplane.cli.traces.tree import Node, attributes_of, depth_first, subject_of
 from evalplane.client.words import word_for
 from evalplane.v1.runs_pb2 import Score, Usage
 from evalplane.v1.traces_pb2 import Span, Trace, TraceSource
@@ -112,7 +112,9 @@ def _print_tree(nodes: Sequence[Node], trace: Trace, *, full: bool) -> None:
     room = max(terminal.width() - taken - 2, 2 * _DEEPEST_INDENT + 8)
     rows = []
     for (depth, span), cells in zip(nodes, figures, strict=True):
-        name = "  " * min(depth, _DEEPEST_INDENT) + terminal.printable(span.name)
+        subject = subject_of(attributes_of(span))
+        name = span.name if subject in ("", trace.subject) else f"{subject} {span.name}"
+        name = "  " * min(depth, _DEEPEST_INDENT) + terminal.printable(name)
         if not full and cell_len(name) > room:
             name = chop_cells(name, room - 1)[0] + "…"
         rows.append({"span": name, **cells})
@@ -132,7 +134,7 @@ def _print_conversation(remarks: Sequence[Remark]) -> None:
         if position == 0 or remark.role == "user":
             terminal.say()
         label = terminal.printable(remark.role)[: _LABEL_WIDTH - 1]
-        text = ": ".join(filter(None, (remark.about, remark.text.strip())))
+        text = ": ".join(filter(None, (remark.about, remark.text.strip() or "(empty)")))
         for paragraph in text.replace("\r\n", "\n").expandtabs(4).split("\n"):
             for line in Text(terminal.printable(paragraph)).wrap(console, width):
                 terminal.say(f"{label:{_LABEL_WIDTH}}{line.plain}".rstrip())

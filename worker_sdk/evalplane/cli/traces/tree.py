@@ -1,8 +1,9 @@
 """Spans in the order of their tree, whatever their parent ids claim."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from evalplane.v1.traces_pb2 import Span
 
@@ -10,6 +11,14 @@ from evalplane.v1.traces_pb2 import Span
 class Node(NamedTuple):
     depth: int
     span: Span
+
+
+def attributes_of(span: Span) -> dict[str, Any]:
+    return dict(json.loads(span.attributes_json or "{}"))
+
+
+def subject_of(attributes: dict[str, Any]) -> str:
+    return str(attributes.get("evalplane.subject", ""))
 
 
 def depth_first(spans: Sequence[Span]) -> list[Node]:
