@@ -96,17 +96,23 @@ def spans_per_second(database_url, requests):
     return stored / seconds
 
 
-def seconds_in_new_process(code):
+def seconds_in_new_process(code, bytecode):
     timing = f"import time; start = time.perf_counter()\n{code}\nprint(time.perf_counter() - start)"
-    return float(subprocess.check_output([sys.executable, "-c", timing]))
+    # An installed package is compiled, whatever this environment says about writing bytecode.
+    command = [sys.executable, "-E", "-X", f"pycache_prefix={bytecode}", "-c", timing]
+    return float(subprocess.check_output(command))
 
 
 def import_milliseconds():
     """Return the medians with evalplane and with the stubs alone, measured by turns."""
-    rounds = [
-        [1000 * seconds_in_new_process(code) for code in (WITH_EVALPLANE, STUBS_ALONE)]
-        for _ in range(IMPORT_ROUNDS)
-    ]
+    with tempfile.TemporaryDirectory() as bytecode:
+        _compiling, *rounds = [
+            [
+                1000 * seconds_in_new_process(code, bytecode)
+                for code in (WITH_EVALPLANE, STUBS_ALONE)
+            ]
+            for _ in range(1 + IMPORT_ROUNDS)
+        ]
     return map(statistics.median, zip(*rounds, strict=True))
 
 

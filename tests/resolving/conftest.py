@@ -18,7 +18,7 @@ def connect():
 
 
 @pytest.fixture
-def plane(connect, sqlite_endpoint):
+def plane(sqlite_endpoint, connect):
     return connect(sqlite_endpoint)
 
 

@@ -38,6 +38,8 @@ def log_lines():
 def test_hello_names_the_worker_and_credit_equals_concurrency(server):
     _, stream = server.start(echo, concurrency=5, pool="laptop", worker_id="w1")
     assert ("authorization", "Bearer the-key") in stream.metadata
+    assert stream.hello.process
+    stream.hello.ClearField("process")
     assert stream.hello == pb.Hello(
         worker_id="w1", subjects=["harness:desk"], pool="laptop", code_revision="abc"
     )

@@ -29,6 +29,9 @@ T = TypeVar("T")
 
 DEFAULT_CONCURRENCY = 8
 
+# With the process id, which a fork changes, this tells processes apart across hosts.
+_PROCESS_SALT = secrets.randbits(63)
+
 
 class _Worker:
     def __init__(
@@ -73,7 +76,7 @@ class _Worker:
         return self._lifecycle.summary
 
     def _hello(self) -> Hello:
-        hello = Hello(worker_id=self.worker_id)
+        hello = Hello(worker_id=self.worker_id, process=_PROCESS_SALT ^ os.getpid())
         hello.MergeFrom(self._greeting)
         return hello
 
