@@ -147,6 +147,15 @@ class AsyncClient(AsyncWorkflowCalls):
     withdraw_proposal = _awaitable(Client.withdraw_proposal)
     resume_proposal = _awaitable(Client.resume_proposal)
     roll_back_proposal = _awaitable(Client.roll_back_proposal)
+    stop_trial = _awaitable(Client.stop_trial)
+
+    feedback = _awaitable(Client.feedback)
+    retract_feedback = _awaitable(Client.retract_feedback)
+    list_feedback = _iterable(Client.list_feedback)
+
+    create_webhook = _awaitable(Client.create_webhook)
+    list_webhooks = _iterable(Client.list_webhooks)
+    delete_webhook = _awaitable(Client.delete_webhook)
 
     eval_worker = on_own_endpoint(AsyncEvalWorker)
     list_workers = _iterable(Client.list_workers)

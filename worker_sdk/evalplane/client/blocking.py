@@ -2,12 +2,14 @@ from typing import Self
 
 from evalplane.client.datasets import DatasetCalls
 from evalplane.client.experiments import ExperimentCalls
+from evalplane.client.feedback import FeedbackCalls
 from evalplane.client.harnesses import HarnessCalls
 from evalplane.client.policies import PolicyCalls
 from evalplane.client.projects import ProjectCalls
 from evalplane.client.proposals import ProposalCalls
 from evalplane.client.traces import TraceCalls
 from evalplane.client.versions import VersionCalls
+from evalplane.client.webhooks import WebhookCalls
 from evalplane.client.workers import WorkerCalls
 from evalplane.client.workflows import WorkflowCalls
 
@@ -23,6 +25,8 @@ class Client(
     HarnessCalls,
     WorkflowCalls,
     TraceCalls,
+    FeedbackCalls,
+    WebhookCalls,
 ):
     """A server's API, safe to share between threads. It connects on first use.
 

@@ -110,7 +110,7 @@ class ProposalCalls(Transport):
         return deque(self.watch_proposal(proposal_id, timeout=timeout), maxlen=1).pop()
 
     def promote_proposal(self, proposal_id: int) -> pb.Proposal:
-        """Lift the hold: a held proposal goes live now, and another open one when it passes."""
+        """Lift the hold: it goes live or on trial, now if it is held, else when it passes."""
         request = pb.PromoteProposalRequest(id=proposal_id)
         return self._call(self._proposals.PromoteProposal, request).proposal
 
@@ -131,6 +131,11 @@ class ProposalCalls(Transport):
         """Run only what is missing, in `pool` if one is named."""
         request = pb.ResumeProposalRequest(id=proposal_id, pool=pool or "")
         return self._call(self._proposals.ResumeProposal, request).proposal
+
+    def stop_trial(self, proposal_id: int, *, reason: str = "") -> pb.Proposal:
+        """End its live trial, so that it waits for a person; or end the watch after promotion."""
+        request = pb.StopTrialRequest(id=proposal_id, reason=storable(reason))
+        return self._call(self._proposals.StopTrial, request).proposal
 
     def roll_back_proposal(self, proposal_id: int, *, reason: str = "") -> pb.Proposal:
         """Make a promoted proposal's base live again, if its candidate still is."""

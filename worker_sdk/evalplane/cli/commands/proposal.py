@@ -84,7 +84,7 @@ def promote(
     markdown: options.MarkdownFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Lift the hold, so that it goes live now or when it passes. Safe to repeat."""
+    """Lift the hold, so that it goes live or on trial once it has passed. Safe to repeat."""
     how = Awaiting(worker, grade, concurrency, None, wait, timeout, markdown, as_json)
     by_id = target.isdecimal() and int(target) <= options.LARGEST_ID
     if by_id == bool(changes or candidate):
@@ -116,11 +116,12 @@ def resume(
     markdown: options.MarkdownFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run only what is missing, after an outage or once a dataset exists."""
+    """Run only what is missing, as after an outage, or start another trial."""
     how = Awaiting(worker, grade, concurrency, pool, wait, timeout, markdown, as_json)
     with connect() as plane:
         proposal = plane.get_proposal(proposal_id)
-        how.check_resumable(f"proposal {proposal_id}", proposal.evidence.pool)
+        if not proposal.HasField("trial"):  # another trial needs no worker
+            how.check_resumable(f"proposal {proposal_id}", proposal.evidence.pool)
 
         def restart(pool: str | None) -> pb.Proposal:
             return plane.resume_proposal(proposal_id, pool=pool)
@@ -141,6 +142,7 @@ def _add_decision(verb: str, decide: Callable[..., pb.Proposal], summary: str) -
 _add_decision("approve", Client.approve_proposal, "Pass it, whatever the gates say.")
 _add_decision("reject", Client.reject_proposal, "Turn it down, whatever the gates say.")
 _add_decision("withdraw", Client.withdraw_proposal, "Take it back, and stop its runs.")
+_add_decision("stop-trial", Client.stop_trial, "End its live trial, or the watch after promotion.")
 _add_decision("rollback", Client.roll_back_proposal, "Make its base live again.")
 
 

@@ -2,16 +2,17 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import typer
 
 from evalplane.cli import exit_codes, options
 from evalplane.cli.attending import Attending, is_private, tell_how_to_follow
+from evalplane.cli.discovery import SoleClient
 from evalplane.cli.files import check_writable
 from evalplane.cli.progress import progress_bar
-from evalplane.cli.proposals import markdown, wording
+from evalplane.cli.proposals import markdown, trials, wording
 from evalplane.cli.proposals.plain import print_proposal
 from evalplane.cli.records import print_json
 from evalplane.cli.report import sentence
@@ -49,6 +50,14 @@ class Awaiting(Attending):
     def waits(self) -> bool:
         return bool(self.wait or self.worker or self.timeout)
 
+    @property
+    def waits_for_trial(self) -> bool:
+        """A trial can take days and needs no worker, so `--worker` alone does not stay for it."""
+        return bool(self.wait or self.timeout)
+
+    def without_worker(self) -> "Awaiting":
+        return replace(self, worker=None, grade=None, concurrency=None)
+
     def timeout_seconds(self) -> float | None:
         return options.seconds(self.timeout, "--timeout") if self.timeout else None
 
@@ -57,6 +66,8 @@ class Awaiting(Attending):
         return self.command_line("proposal", verb, proposal.id, proposal.evidence.pool, more)
 
     def command_to_go_on(self, proposal: pb.Proposal) -> str:
+        if trials.is_on_trial(proposal):
+            return self.without_worker().command("watch", proposal)
         is_unserved = self.worker or is_private(proposal.evidence.pool)
         return self.command("resume" if is_unserved else "watch", proposal)
 
@@ -72,6 +83,16 @@ def follow(
         else:
             show(plane, proposal, how)
         return proposal
+    proposal = stay_with(plane, subject, start, how)
+    show(plane, proposal, how)
+    check_wait_is_over(proposal, how)
+    return proposal
+
+
+def stay_with(
+    plane: Client, subject: str, start: Callable[[str | None], pb.Proposal], how: Awaiting
+) -> pb.Proposal:
+    """Call `start` with the pool to use, and return its proposal as it stands after the wait."""
 
     def tell_how_to_go_on(proposal: pb.Proposal) -> None:
         tell(f"Proposal {proposal.id} keeps its results. To go on:")
@@ -80,14 +101,17 @@ def follow(
     started = how.attend(
         plane, subject, start, lambda started: _wait(plane, started, how), tell_how_to_go_on
     )
-    proposal = plane.get_proposal(started.id)
-    show(plane, proposal, how)
+    return plane.get_proposal(started.id)
+
+
+def check_wait_is_over(proposal: pb.Proposal, how: Awaiting) -> None:
+    if trials.is_on_trial(proposal) and not how.waits_for_trial:
+        return
     if proposal.state == pb.PROPOSAL_STATE_GATHERING:
         after = f" after {how.timeout}" if how.timeout else ""
         raise EvalplaneError(
             f"proposal {proposal.id} has no verdict{after}; it stays open, and keeps its results"
         )
-    return proposal
 
 
 def exit_by_state(proposal: pb.Proposal) -> None:
@@ -134,25 +158,41 @@ def _announce(plane: Client, proposal: pb.Proposal, how: Awaiting) -> None:
 
 
 def _forecast(proposal: pb.Proposal) -> str:
-    return sentence(f"{wording.standing(proposal)}: {proposal.evidence.forecast}")
+    ahead = trials.progress(proposal.trial) or proposal.evidence.forecast
+    return sentence(f"{wording.standing(proposal)}: {ahead}")
 
 
 def _wait(plane: Client, proposal: pb.Proposal, how: Awaiting) -> None:
     if proposal.state != pb.PROPOSAL_STATE_GATHERING:
         return
-    how.check_reachable(plane)
-    tell(_forecast(proposal))
-    base = proposal.base_version_id
+    if not trials.is_on_trial(proposal):
+        how.check_reachable(plane)
+        tell(_forecast(proposal))
+    base, told_stage = proposal.base_version_id, None
     updates = plane.watch_proposal(proposal.id, timeout=how.timeout_seconds(), on_note=tell_note)
     with contextlib.suppress(TimeoutError), progress_bar("Running", "runs") as advance:
         for update in updates:
             if update.base_version_id != base:
                 base = update.base_version_id
                 tell_note(f"{base} went live meanwhile, and is now the base")
-            advance(update.evidence.finished_runs, update.evidence.planned_runs)
+            if not trials.is_on_trial(update):
+                advance(update.evidence.finished_runs, update.evidence.planned_runs)
+                continue
+            if isinstance(plane, SoleClient):
+                tell_note("the trial gets no session until `evalplane serve` runs here")
+                return
+            if not how.waits_for_trial:
+                return
+            # A line whenever the sessions have doubled keeps the log of a long trial short.
+            stage = (update.trial.state, trials.judged_sessions(update.trial).bit_length())
+            if stage != told_stage:
+                told_stage = stage
+                tell(_forecast(update))
 
 
 def _has_runs_left(plane: Client, proposal: pb.Proposal) -> bool:
+    if proposal.HasField("trial"):
+        return False
     experiment_id = proposal.evidence.experiment_id
     if proposal.state == pb.PROPOSAL_STATE_WAITING and experiment_id:
         answer = plane.get_report(experiment_id)
@@ -173,16 +213,23 @@ def _next_steps(plane: Client, proposal: pb.Proposal, how: Awaiting) -> Iterator
     match proposal.state:
         case pb.PROPOSAL_STATE_GATHERING:
             yield "To go on with it", how.command_to_go_on(proposal)
+            if trials.is_on_trial(proposal):
+                yield "To stop its trial", decision("stop-trial")
         case pb.PROPOSAL_STATE_WAITING if not base_is_live():
             yield "To make way for a new proposal on the live version", decision("withdraw")
         case pb.PROPOSAL_STATE_WAITING:
-            if not proposal.evidence.experiment_id or _has_runs_left(plane, proposal):
+            if proposal.HasField("trial"):
+                yield "To start another trial", f"evalplane proposal resume {proposal.id}"
+            elif not proposal.evidence.experiment_id or _has_runs_left(plane, proposal):
                 yield "To run what is missing", how.command("resume", proposal)
             yield "To approve it", decision("approve")
             yield "To reject it", decision("reject")
         case pb.PROPOSAL_STATE_HELD:
-            yield "To make it live", f"evalplane proposal promote {proposal.id}"
+            purpose = "To start its trial" if trials.needs_trial(proposal) else "To make it live"
+            yield purpose, f"evalplane proposal promote {proposal.id}"
         case pb.PROPOSAL_STATE_PROMOTED:
+            if trials.is_open(proposal.watch):
+                yield "To end the watch", decision("stop-trial")
             yield "To undo it", decision("rollback")
         case pb.PROPOSAL_STATE_REJECTED if base_is_live():
             yield "To approve it all the same", decision("approve")

@@ -1,5 +1,6 @@
 """What is said of a proposal, in a terminal and in Markdown alike."""
 
+from evalplane.cli.proposals import trials
 from evalplane.cli.report import amount, figure, interval, sentence
 from evalplane.cli.tables import Figure, Row, counted
 from evalplane.client.words import word_for
@@ -27,6 +28,9 @@ def name(proposal: pb.Proposal) -> str:
 def standing(proposal: pb.Proposal) -> str:
     if not proposal.id:
         return "Nothing was stored or spent"
+    if trials.is_on_trial(proposal):
+        is_queued = proposal.trial.state == pb.TRIAL_STATE_QUEUED
+        return f"{name(proposal)} is {'queued for a' if is_queued else 'on'} trial"
     return f"{name(proposal)} {_STANDINGS.get(proposal.state, f'is {state_word(proposal)}')}"
 
 
@@ -57,6 +61,8 @@ def facts(proposal: pb.Proposal) -> dict[str, str]:
         "level": _level(evidence) if evidence.alpha else "",
         "forecast": "" if evidence.looks else evidence.forecast,
         "runs": _runs(evidence) if evidence.experiment_id else "",
+        "trial": trials.figures(proposal.trial),
+        "watch": trials.figures(proposal.watch),
         "spent": _spent(proposal),
         "decided": f"by {proposal.decided_by}" if proposal.decided_by else "",
     }
