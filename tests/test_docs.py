@@ -16,6 +16,8 @@ from tests.support.processes import environment_for
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 
+RUNNABLE = ["python", "workers", "resolving", "tracing", "reading-traces", "workflows"]
+
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
@@ -45,7 +47,7 @@ def test_readme_commands_print_what_the_readme_shows(tmp_path):
     assert blocks("README.md", "python")[0] in (folder / "agent.py").read_text()
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "docs/workers.md"])
+@pytest.mark.parametrize("page", [f"docs/{name}.md" for name in RUNNABLE])
 def test_python_examples_run(page, sqlite_endpoint, tmp_path):
     if page == "docs/workers.md":
         with evalplane.Client(sqlite_endpoint.address, sqlite_endpoint.api_key) as plane:

@@ -20,6 +20,7 @@ subjects = Table(
     Column("name", Text, nullable=False),
     Column("versions", Integer, nullable=False),
     Column("live_version", Integer),
+    Column("epoch", Integer, nullable=False),  # rises whenever versions are revoked
     UniqueConstraint("project_id", "name"),
 )
 
@@ -39,7 +40,9 @@ def find(tx: Transaction, project_id: int, name: str) -> Row:
 
 def ensure(tx: Transaction, project_id: int, name: str) -> Row:
     """Find or make the subject, and lock it."""
-    new = tx.upsert(subjects).values(project_id=project_id, name=check_form(name), versions=0)
+    new = tx.upsert(subjects).values(
+        project_id=project_id, name=check_form(name), versions=0, epoch=0
+    )
     tx.execute(new.on_conflict_do_nothing())
     return lock(tx, find(tx, project_id, name).id)
 

@@ -8,6 +8,8 @@ from evalplane.data_dir import DataDir
 from evalplane_server.db import open_database
 from evalplane_server.experiments.tables import demand, open_runs
 from evalplane_server.leases.tables import streams
+from evalplane_server.traces.tables import traces
+from evalplane_server.trials.tables import feedback, trial_sessions, trials
 from tests.support.raw import Api
 
 
@@ -48,6 +50,21 @@ class Backstage:
         """As if this much time had passed for the open runs."""
         moments = (open_runs.c.claimed_at, open_runs.c.due_at, open_runs.c.rate_limited_since)
         self.execute(update(open_runs).values({moment: moment - seconds for moment in moments}))
+
+    def age_trials(self, seconds):
+        """As if this much time had passed for trials, their sessions and what these have sent."""
+        moments = (
+            trials.c.started_at,
+            trial_sessions.c.assigned_at,
+            traces.c.arrived_at,
+            feedback.c.at,
+        )
+
+        def age(tx):
+            for moment in moments:
+                tx.execute(update(moment.table).values({moment: moment - seconds}))
+
+        self.write(age)
 
     def age_demand(self, seconds):
         self.execute(update(demand).values(asked_at=demand.c.asked_at - seconds))

@@ -14,6 +14,7 @@ from evalplane.connection import Endpoint
 from evalplane.v1 import (
     datasets_pb2,
     experiments_pb2,
+    feedback_pb2,
     leases_pb2,
     policies_pb2,
     projects_pb2,
@@ -22,6 +23,7 @@ from evalplane.v1 import (
     runs_pb2,
     traces_pb2,
     versions_pb2,
+    webhooks_pb2,
 )
 
 SUBJECT = "harness:desk"
@@ -40,6 +42,8 @@ RPCS = {
         traces_pb2,
         versions_pb2,
         trace_service_pb2,
+        feedback_pb2,
+        webhooks_pb2,
     )
     for service in module.DESCRIPTOR.services_by_name.values()
     for rpc in service.methods

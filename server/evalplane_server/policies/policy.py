@@ -21,6 +21,7 @@ LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
 Bound = Annotated[float, Meta(ge=-1e100, le=1e100)]
 Positive = Annotated[float, Meta(gt=0, le=1e100)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
+Alpha = Annotated[float, Meta(ge=1e-6, le=0.5)]
 Count = Annotated[int, Meta(ge=1, le=10**12)]
 
 
@@ -52,7 +53,7 @@ class ExperimentRules(ScoreRules, frozen=True):
     pool: str | None = None
     trials: Annotated[int, Meta(ge=1, le=MOST_TRIALS)] | None = None
     timeout: str = "10m"
-    alpha: Annotated[float, Meta(ge=1e-6, le=0.5)] = 0.05
+    alpha: Alpha = 0.05
     flat_alpha: bool = False
     saving: Share = 0.2
     min_holdout_items: Count = 30
@@ -88,12 +89,29 @@ class CallingWorkflowRules(_Table, frozen=True):
 
 
 class TrialRules(_Table, frozen=True):
-    share: Annotated[float, Meta(gt=0, lt=1)] = 0.1
+    share: Annotated[float, Meta(ge=0.001, le=0.999)] = 0.1
     outcome: str | None = None
     window: str = "30m"
+    default: Annotated[float, Meta(ge=0, le=1)] = 0
+    gain: Share = 0
+    alpha: Alpha = 0.05
+    sessions: Count = 10_000
+    time: str = "7d"
 
     def __post_init__(self) -> None:
-        durations.seconds(self.window)
+        if self.outcome is not None:
+            check_label(self.outcome, "the outcome")
+        if not (durations.seconds(self.window) and durations.seconds(self.time)):
+            raise ValueError("the window and the time must be longer than 0")
+
+
+class WatchRules(_Table, frozen=True):
+    share: Annotated[float, Meta(ge=0.001, le=0.5)] | None = None  # on the previous version
+    sessions: Count = 10_000
+    time: str = "1d"
+
+    def __post_init__(self) -> None:
+        durations.seconds(self.time)
 
 
 class Policy(_Table, frozen=True):
@@ -110,14 +128,15 @@ class Policy(_Table, frozen=True):
     budget: BudgetRules = field(default_factory=BudgetRules)
     calling_workflows: CallingWorkflowRules = field(default_factory=CallingWorkflowRules)
     trial: TrialRules = field(default_factory=TrialRules)
+    watch: WatchRules = field(default_factory=WatchRules)
 
     def __post_init__(self) -> None:
         for name in self.guardrails:
             check_label(name, "the guardrail")
         if self.experiment.score in self.guardrails:
             raise ValueError("the primary score cannot also be a guardrail")
-        if "trial" in self.evidence and not self.trial.outcome:
-            raise ValueError("a trial needs trial.outcome, the name of the feedback that decides")
+        if ("trial" in self.evidence or self.watch.share) and not self.trial.outcome:
+            raise ValueError("a trial or a watch needs trial.outcome, the feedback that decides")
 
     def primary_candidates(self, names: Collection[str]) -> list[str]:
         """The scores that could be the primary one, given the names that runs have reported."""

@@ -19,6 +19,7 @@ from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import changes, evidence
 from evalplane_server.proposals.dossier import not_found, topic_of
 from evalplane_server.proposals.tables import proposals
+from evalplane_server.trials import lifecycle as trials
 from evalplane_server.versions import catalog as versions
 
 _WITH_SUBJECT = select(proposals, subjects.subjects.c.name.label("subject")).join(subjects.subjects)
@@ -106,6 +107,8 @@ def _summary(tx: Transaction, row: Row) -> pb.Proposal:
     proposal.MergeFromString(row.findings)
     if row.experiment_id:
         _add_progress(proposal, experiments.find(tx, row.project_id, row.experiment_id))
+    for trial in trials.latest(tx, row):
+        (proposal.watch if trial.is_watch else proposal.trial).CopyFrom(trials.message(trial))
     if row.active_experiment_id != row.experiment_id:
         proposal.warnings.extend(
             experiments.get(tx, row.project_id, row.active_experiment_id).warnings

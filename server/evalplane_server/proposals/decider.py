@@ -19,7 +19,13 @@ from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments
 from evalplane_server.policies.policy import Policy
-from evalplane_server.proposals import calling_workflows, evidence, rebasing, verdicts
+from evalplane_server.proposals import (
+    calling_workflows,
+    evidence,
+    rebasing,
+    trial_decider,
+    verdicts,
+)
 from evalplane_server.proposals.dossier import OPEN, Dossier, opened
 from evalplane_server.proposals.gates import Look
 from evalplane_server.proposals.schedule import Schedule
@@ -50,6 +56,7 @@ _GATHERING = select(
     proposals.c.state == pb.PROPOSAL_STATE_GATHERING,
     experiments.c.id == proposals.c.active_experiment_id,
     subjects.c.id == experiments.c.subject_id,
+    experiments.c.ended_at.is_(None),
 )
 
 
@@ -60,13 +67,16 @@ async def run(db: Database) -> None:
 
 
 async def decide(db: Database) -> None:
-    outdated, gathering = await db.read(_open_work)
+    outdated, gathering, on_trial = await db.read(_open_work)
     for project_id, proposal_id in outdated:
         with _contained(proposal_id):
             await db.write(_rebase, project_id, proposal_id)
     for experiment in gathering:
         with _contained(experiment.proposal_id):
             await _advance(db, experiment)
+    for project_id, proposal_id in on_trial:
+        with _contained(proposal_id):
+            await db.write(trial_decider.advance, project_id, proposal_id)
 
 
 @contextlib.contextmanager
@@ -80,8 +90,12 @@ def _contained(proposal_id: int) -> Iterator[None]:
         log.exception("deciding on proposal %d failed", proposal_id)
 
 
-def _open_work(tx: Transaction) -> tuple[Sequence[Row], Sequence[Row]]:
-    return tx.all(_OUTDATED.order_by(proposals.c.id)), tx.all(_GATHERING.order_by(proposals.c.id))
+def _open_work(tx: Transaction) -> tuple[Sequence[Row], ...]:
+    return (
+        tx.all(_OUTDATED.order_by(proposals.c.id)),
+        tx.all(_GATHERING.order_by(proposals.c.id)),
+        trial_decider.due(tx),
+    )
 
 
 def _rebase(tx: Transaction, project_id: int, proposal_id: int) -> None:
@@ -164,5 +178,9 @@ def _if_unmoved(tx: Transaction, seen: Row, step: Callable[[Dossier, Row], None]
         if rebasing.follow_live(dossier) or dossier.row.state != pb.PROPOSAL_STATE_GATHERING:
             return
         now = dossier.experiment()
-        if now and (now.id, now.resumes, now.look_end) == (seen.id, seen.resumes, seen.look_end):
+        if (
+            now
+            and not now.ended_at
+            and (now.id, now.resumes, now.look_end) == (seen.id, seen.resumes, seen.look_end)
+        ):
             step(dossier, now)

@@ -18,8 +18,11 @@ from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.experiments import lifecycle
 from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import wear
+from evalplane_server.proposals.standing_gates import LIVE_TRIAL, trial_to_come
 from evalplane_server.proposals.tables import proposals
+from evalplane_server.trials import lifecycle as trials
 from evalplane_server.versions import catalog as versions
+from evalplane_server.webhooks import catalog as webhooks
 
 OPEN = (pb.PROPOSAL_STATE_GATHERING, pb.PROPOSAL_STATE_WAITING, pb.PROPOSAL_STATE_HELD)
 
@@ -96,6 +99,11 @@ class Dossier:
             wear.give_back(self.tx, experiment)
 
     def move(self, by: audit.Actor, state: int, action: str, reason: str) -> None:
+        """Every move ends the proposal's trial. Only a promotion leaves its sessions in place."""
+        if trial := trials.open_trial(self.tx, self.row.id):
+            trials.end(self.tx, trial, reason)
+            if trial.started_at and not trial.is_watch and state != pb.PROPOSAL_STATE_PROMOTED:
+                versions.revoke(self.tx, self.subject.id, versions.numbered(trial.candidate))
         is_decided = state != pb.PROPOSAL_STATE_GATHERING
         self.change(
             state=state,
@@ -104,13 +112,29 @@ class Dossier:
             decided_at=NOW if is_decided else None,
         )
         self.record(by, action, reason)
+        self._tell_webhooks()
+
+    def _tell_webhooks(self) -> None:
+        row, subject = self.row, self.subject.name
+        event = f"proposal.{state_word(row.state).replace(' ', '_')}"
+        if event in webhooks.EVENTS:
+            data = {
+                "id": row.id,
+                "subject": subject,
+                "title": row.title,
+                "reason": row.reason,
+                "decided_by": row.decided_by,
+                "base_version_id": versions.version_id(subject, row.base),
+                "candidate_version_id": versions.version_id(subject, row.candidate),
+            }
+            webhooks.post(self.tx, row.project_id, event, data)
 
     def record(self, by: audit.Actor, action: str, reason: str) -> None:
         """Write who acted, why and on what evidence to the audit log."""
         row = self.row
         lines = [storable(reason, 2000), f"version {row.candidate} on version {row.base}"]
-        if row.state != pb.PROPOSAL_STATE_GATHERING and row.experiment_id:
-            lines[1] += f", experiment {row.experiment_id}"
+        if row.state != pb.PROPOSAL_STATE_GATHERING:
+            lines[1] += f", experiment {row.experiment_id}" if row.experiment_id else ""
             lines += [f"{gate.name}: {gate.sentence}" for gate in self.findings.gates]
         audit.record(self.tx, by, f"proposal.{action}", f"proposal {row.id}", "\n".join(lines))
 
@@ -119,6 +143,30 @@ class Dossier:
         versions.make_live(self.tx, self.subject, self.row.candidate)
         wear.restart(self.tx, self.subject.id)
         self.move(by, pb.PROPOSAL_STATE_PROMOTED, action, reason)
+        if self.policy.watch.share:
+            trials.add(self.tx, self.row, self.policy, is_watch=True)
+
+    def roll_back(self, by: audit.Actor, reason: str) -> None:
+        row = self.row
+        assert self.subject.live_version == row.candidate
+        versions.make_live(self.tx, self.subject, row.base)
+        versions.revoke(self.tx, self.subject.id, versions.numbered(row.candidate))
+        said = f"version {row.base} was made live again{reason and ': '}{reason}"
+        self.move(by, pb.PROPOSAL_STATE_ROLLED_BACK, "roll_back", said)
+
+    @property
+    def awaits_trial(self) -> bool:
+        return any(
+            (gate.name, gate.outcome) == (LIVE_TRIAL, pb.GATE_OUTCOME_UNDECIDED)
+            for gate in self.findings.gates
+        )
+
+    def go_on_trial(self, by: audit.Actor) -> None:
+        self.move(
+            by, pb.PROPOSAL_STATE_GATHERING, "trial", "it is on live trial, or queued for one"
+        )
+        self.set_gates([trial_to_come("nothing is shown yet")])
+        trials.add(self.tx, self.row, self.policy, is_watch=False)
 
 
 @contextlib.contextmanager

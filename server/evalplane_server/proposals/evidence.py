@@ -129,7 +129,7 @@ def out_of_budget(dossier: Dossier, needed: str = "") -> None:
 
 
 def conclude(dossier: Dossier, last_gates: list[pb.Gate]) -> None:
-    """No more evidence will come. Promote, hold, reject or wait, as the gates say."""
+    """Promote, go on trial, hold, reject or wait, as the gates say."""
     dossier.stop_experiment()
     if dossier.policy.budget.runs or dossier.policy.budget.cost:
         dossier.set_gates([standing_gates.passed("budget", _spent_of_budget(dossier))])
@@ -137,14 +137,22 @@ def conclude(dossier: Dossier, last_gates: list[pb.Gate]) -> None:
 
     def having(outcome: int) -> str:
         # The gates that ended the experiment are named first.
-        gates = {gate.name: gate for gate in [*last_gates, *dossier.findings.gates]}.values()
-        return ". ".join(f"{g.name}: {g.sentence}" for g in gates if g.outcome == outcome)
+        gates = {gate.name: gate for gate in [*last_gates, *dossier.findings.gates]}
+        if dossier.awaits_trial:
+            del gates[standing_gates.LIVE_TRIAL]
+        return ". ".join(f"{g.name}: {g.sentence}" for g in gates.values() if g.outcome == outcome)
 
     by = dossier.gates
     if harm := having(pb.GATE_OUTCOME_REJECTED):
         dossier.move(by, pb.PROPOSAL_STATE_REJECTED, "reject", harm)
     elif doubt := having(pb.GATE_OUTCOME_WAITS) or having(pb.GATE_OUTCOME_UNDECIDED):
         dossier.move(by, pb.PROPOSAL_STATE_WAITING, "wait", doubt)
+    elif dossier.awaits_trial and dossier.row.hold:
+        # Real users do not meet a change that is not merged yet.
+        reason = "every gate so far passed, and its live trial begins when it is promoted"
+        dossier.move(by, pb.PROPOSAL_STATE_HELD, "hold", reason)
+    elif dossier.awaits_trial:
+        dossier.go_on_trial(by)
     elif dossier.policy.autonomy == "review":
         reason = "every gate passed, and the policy has a person review each proposal"
         dossier.move(by, pb.PROPOSAL_STATE_WAITING, "wait", reason)

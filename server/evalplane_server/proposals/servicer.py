@@ -86,3 +86,8 @@ class ProposalServicer:
     ) -> pb.RollBackProposalResponse:
         proposal = await self._steer(caller, request.id, steering.roll_back, request.reason)
         return pb.RollBackProposalResponse(proposal=proposal)
+
+    @allow(Role.PROPOSER)
+    async def StopTrial(self, request: pb.StopTrialRequest, caller: Caller) -> pb.StopTrialResponse:
+        proposal = await self._steer(caller, request.id, steering.stop_trial, request.reason)
+        return pb.StopTrialResponse(proposal=proposal)

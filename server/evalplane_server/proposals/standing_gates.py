@@ -9,6 +9,12 @@ from evalplane_server.fields import counted
 from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import changes
 
+LIVE_TRIAL = "live trial"
+
+
+def trial_to_come(sentence: str) -> pb.Gate:
+    return pb.Gate(name=LIVE_TRIAL, outcome=pb.GATE_OUTCOME_UNDECIDED, sentence=sentence)
+
 
 def passed(name: str, sentence: str) -> pb.Gate:
     return pb.Gate(name=name, outcome=pb.GATE_OUTCOME_PASSED, sentence=sentence)
@@ -27,9 +33,7 @@ def on_the_change(subject: str, policy: Policy, base: Any, candidate: Any) -> li
     if subjects.maker_of(subject):
         gates.append(waits("agent-made workflow", "a person must approve each change to one"))
     if "trial" in policy.evidence:
-        gates.append(
-            waits("live trial", "the policy asks for a live trial, and this server runs none")
-        )
+        gates.append(trial_to_come("it begins once every other gate has passed"))
     return gates
 
 

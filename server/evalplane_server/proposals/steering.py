@@ -3,14 +3,18 @@
 from collections.abc import Callable
 
 from evalplane.errors import InvalidInput, WrongState
+from evalplane.free_text import storable
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_PAUSED
 from evalplane_server.access import Caller, Role
 from evalplane_server.db import Transaction
 from evalplane_server.experiments import lifecycle
-from evalplane_server.proposals import catalog, evidence, rebasing, submitting
+from evalplane_server.proposals import catalog, evidence, rebasing, submitting, trial_gates
 from evalplane_server.proposals.dossier import OPEN, Dossier, opened, state_word
-from evalplane_server.versions import catalog as versions
+from evalplane_server.proposals.standing_gates import LIVE_TRIAL, waits
+from evalplane_server.trials import lifecycle as trials
+
+_TRIAL_GATES = (LIVE_TRIAL, trial_gates.ERRORS, trial_gates.SPLIT)
 
 Step = Callable[[Dossier, Caller, str], None]
 
@@ -28,7 +32,9 @@ def promote(dossier: Dossier, caller: Caller, _: str) -> None:
         return
     _require_state(dossier, OPEN, "promoted")
     dossier.change(hold=False)
-    if dossier.row.state == pb.PROPOSAL_STATE_HELD:
+    if dossier.row.state == pb.PROPOSAL_STATE_HELD and dossier.awaits_trial:
+        dossier.go_on_trial(caller)
+    elif dossier.row.state == pb.PROPOSAL_STATE_HELD:
         dossier.promote(caller, "promote", f"{dossier.row.reason}, and its hold was lifted")
     else:
         dossier.record(caller, "lift_hold", "it goes live when it passes or is approved")
@@ -52,6 +58,8 @@ def approve(dossier: Dossier, caller: Caller, reason: str) -> None:
         )
     dossier.stop_experiment()
     dossier.change(live_seen=row.base)
+    if dossier.awaits_trial:
+        dossier.set_gates([waits(LIVE_TRIAL, "the approval took its place")])
     said = _said("approved against the gates" if unmet else "approved", reason)
     if row.hold and row.state != pb.PROPOSAL_STATE_HELD:
         dossier.move(caller, pb.PROPOSAL_STATE_HELD, "approve", said)
@@ -78,6 +86,16 @@ def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
     row, experiment = dossier.row, dossier.experiment()
     if not dossier.base_is_live:
         raise WrongState(f"proposal {row.id} cannot be resumed: {row.reason}")
+    if trials.open_trial(dossier.tx, row.id) or row.state == pb.PROPOSAL_STATE_HELD:
+        return
+    if _lacks_only_a_trial(dossier):
+        # Each further trial is another chance for a change that is no better.
+        caller.require(Role.APPROVER, to="start another trial")
+        kept = [gate for gate in dossier.findings.gates if gate.name not in _TRIAL_GATES]
+        dossier.findings.ClearField("gates")
+        dossier.set_gates(kept)
+        dossier.go_on_trial(caller)
+        return
     if experiment is None:
         dossier.change(is_draft=False)
         dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "resume", "it is gathering evidence")
@@ -86,9 +104,7 @@ def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
     is_own = experiment.id == row.experiment_id
     pool = row.pool if is_own else experiment.pool
     if experiment.ended_at is not None:
-        if row.state == pb.PROPOSAL_STATE_HELD or not lifecycle.has_invalid_runs(
-            dossier.tx, experiment
-        ):
+        if not lifecycle.has_invalid_runs(dossier.tx, experiment):
             raise WrongState(f"proposal {row.id} misses no runs: {row.reason}")
         if not row.has_looked:
             evidence.take_level(dossier, experiment)
@@ -110,9 +126,27 @@ def roll_back(dossier: Dossier, caller: Caller, reason: str) -> None:
             f"version {dossier.subject.live_version} is live now, not this proposal's "
             f"{row.candidate}; roll the later change back, or use `evalplane version set-live`"
         )
-    versions.make_live(dossier.tx, dossier.subject, row.base)
-    said = _said(f"version {row.base} was made live again", reason)
-    dossier.move(caller, pb.PROPOSAL_STATE_ROLLED_BACK, "roll_back", said)
+    dossier.roll_back(caller, reason)
+
+
+def stop_trial(dossier: Dossier, caller: Caller, reason: str) -> None:
+    _require_owner(dossier, caller, "stop the trial of")
+    trial = trials.open_trial(dossier.tx, dossier.row.id)
+    if trial is None:
+        raise WrongState(f"proposal {dossier.row.id} has no trial or watch going on")
+    said = _said(f"stopped by {caller.actor}", reason)
+    if trial.is_watch:
+        caller.require(Role.APPROVER, to="end the watch after a promotion")
+        trials.end(dossier.tx, trial, said)
+        dossier.record(caller, "end_watch", said)
+    else:
+        dossier.set_gates([waits(LIVE_TRIAL, storable(said))])
+        dossier.move(caller, pb.PROPOSAL_STATE_WAITING, "stop_trial", f"its live trial was {said}")
+
+
+def _lacks_only_a_trial(dossier: Dossier) -> bool:
+    unmet = {g.name for g in dossier.findings.gates if g.outcome != pb.GATE_OUTCOME_PASSED}
+    return bool(unmet) and unmet.issubset(_TRIAL_GATES) and not dossier.awaits_trial
 
 
 def _close(dossier: Dossier, caller: Caller, state: int, action: str, reason: str) -> None:

@@ -17,9 +17,8 @@ from sqlalchemy import (
 
 from evalplane import json_text
 from evalplane.v1 import resolving_pb2 as pb
-from evalplane.v1.versions_pb2 import Version
 from evalplane_server import subjects
-from evalplane_server.access import Caller, Role, audit
+from evalplane_server.access import Caller, audit
 from evalplane_server.db import Database, Id, Row, Transaction, metadata
 from evalplane_server.proposals import changes, submitting
 from evalplane_server.versions import catalog as versions
@@ -35,13 +34,11 @@ bootstraps = Table(
 )
 
 
-async def resolve(db: Database, caller: Caller, request: pb.ResolveRequest) -> Version:
-    if request.HasField("bootstrap_json") and caller.has(Role.APP):
-        content = json_text.load(request.bootstrap_json, "the bootstrap")
-        content_hash = hashlib.sha256(json_text.canonical(content).encode()).digest()
-        if not await db.read(_is_known, caller.project_id, request.subject, content_hash):
-            await db.write(_take, caller, request, content, content_hash)
-    return await db.read(versions.get, caller, request.subject, versions.LIVE)
+async def offer(db: Database, caller: Caller, request: pb.ResolveRequest) -> None:
+    content = json_text.load(request.bootstrap_json, "the bootstrap")
+    content_hash = hashlib.sha256(json_text.canonical(content).encode()).digest()
+    if not await db.read(_is_known, caller.project_id, request.subject, content_hash):
+        await db.write(_take, caller, request, content, content_hash)
 
 
 def _is_known(tx: Transaction, project_id: int, subject: str, content_hash: bytes) -> bool:

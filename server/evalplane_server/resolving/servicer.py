@@ -6,7 +6,7 @@ from evalplane_server import subjects
 from evalplane_server.access import Caller, Role, allow
 from evalplane_server.db import Database
 from evalplane_server.paging import Page
-from evalplane_server.resolving import bootstraps, watching
+from evalplane_server.resolving import answering, watching
 
 
 class ResolveServicer:
@@ -17,15 +17,15 @@ class ResolveServicer:
 
     @allow(Role.APP, Role.PROPOSER)
     async def Resolve(self, request: pb.ResolveRequest, caller: Caller) -> pb.ResolveResponse:
-        return pb.ResolveResponse(version=await bootstraps.resolve(self._db, caller, request))
+        return await answering.resolve(self._db, caller, request)
 
     @allow(Role.APP, Role.PROPOSER)
     async def WatchLive(
         self, request: pb.WatchLiveRequest, caller: Caller
     ) -> AsyncIterator[pb.WatchLiveResponse]:
         async with aclosing(watching.watch_live(self._db, caller, request.subjects)) as changes:
-            async for version in changes:
-                yield pb.WatchLiveResponse(version=version)
+            async for change in changes:
+                yield change
 
     @allow(Role.APP, Role.PROPOSER)
     async def ListAgentWorkflows(

@@ -23,6 +23,7 @@ Context = grpc.aio.ServicerContext[bytes, Message]
 
 # Status details must stay under 8 KiB once percent-encoded.
 _DETAIL_CHARACTERS = 600
+_STOPPING = "the server is stopping"
 
 _HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
     (False, False): grpc.unary_unary_rpc_method_handler,
@@ -55,6 +56,7 @@ class Calls:
     def __init__(self, db: Database, telemetry: Telemetry) -> None:
         self._db = db
         self._telemetry = telemetry
+        self._is_stopping = False
         self._open: set[_OpenCall] = set()
 
     def handler(self, servicer: Servicer) -> grpc.GenericRpcHandler:
@@ -76,9 +78,10 @@ class Calls:
 
     def end_watches(self) -> None:
         """A watch would otherwise outlast any grace period."""
+        self._is_stopping = True
         for call in self._open:
             if call.is_watch:
-                call.interrupt(errors.Unavailable("the server is stopping"))
+                call.interrupt(errors.Unavailable(_STOPPING))
 
     def _behaviour(self, rpc: MethodDescriptor, method: Any) -> Callable[..., Any]:
         request_type = GetMessageClass(rpc.input_type)
@@ -133,6 +136,8 @@ class Calls:
 
     @contextlib.asynccontextmanager
     async def _interruptible(self, caller: Caller, is_watch: bool) -> AsyncIterator[None]:
+        if self._is_stopping:
+            raise errors.Unavailable(_STOPPING)
         task = asyncio.current_task()
         assert task is not None
         call = _OpenCall(caller.key_id, task, is_watch)

@@ -33,7 +33,11 @@ from evalplane_server.serving.calls import Calls, Servicer
 from evalplane_server.serving.settings import ServerSettings
 from evalplane_server.serving.telemetry import exporting
 from evalplane_server.traces.servicer import OtlpServicer, TraceServicer
+from evalplane_server.trials import sessions
+from evalplane_server.trials.servicer import FeedbackServicer
 from evalplane_server.versions.servicer import VersionServicer
+from evalplane_server.webhooks import sending
+from evalplane_server.webhooks.servicer import WebhookServicer
 
 STOP_GRACE_SECONDS = 5
 
@@ -100,6 +104,8 @@ def _servicers(db: Database, conversations: Conversations) -> list[Servicer]:
         ResolveServicer(db),
         TraceServicer(db),
         OtlpServicer(db),
+        FeedbackServicer(db),
+        WebhookServicer(db),
     ]
 
 
@@ -126,6 +132,7 @@ async def _in_background(
     loops = [
         dispatcher.run(),
         decider.run(db),
+        sending.run(db),
         every(expiry.interval(lease), lambda: db.write(expiry.expire_leases, lease)),
         every(demand.PATIENCE_SECONDS / 8, dispatcher.note_demand),
         every(2, calls.end_revoked, revocation),
@@ -145,4 +152,5 @@ def _tidy(tx: Transaction) -> None:
     retries.forget_old_answers(tx)
     importing.discard_abandoned(tx)
     demand.forget_old(tx)
+    sessions.forget_old(tx)
     expiry.forget_old_streams(tx)

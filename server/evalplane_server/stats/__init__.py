@@ -4,6 +4,7 @@ from evalplane_server.stats.assessment import Assessment, assess
 from evalplane_server.stats.bounded import bounded_interval, z_statistic
 from evalplane_server.stats.comparison import Comparison, Finding, compare
 from evalplane_server.stats.interval import Interval
+from evalplane_server.stats.live import Bets, split_log_evidence
 from evalplane_server.stats.measures import Measure, measure
 from evalplane_server.stats.pairs import Gains, gains, item_means, regressions
 from evalplane_server.stats.scale import Scale
@@ -21,6 +22,7 @@ from evalplane_server.stats.trials import Trials, mean_per_item
 
 __all__ = [
     "Assessment",
+    "Bets",
     "Comparison",
     "Finding",
     "Gains",
@@ -41,6 +43,7 @@ __all__ = [
     "mean_per_item",
     "measure",
     "regressions",
+    "split_log_evidence",
     "summarize",
     "t_interval",
     "t_upper_bound",

@@ -88,7 +88,10 @@ class _Trace:
                 subject=self.origin.subject, version=self.origin.version
             )
         named: list[Summary | Span] = [self.summary, *earlier, *self.new]
-        self.subjects = {(each.subject, each.version or 0) for each in named if each.subject}
+        self.subjects: dict[tuple[str, int], bool] = defaultdict(bool)
+        for each in named:
+            if each.subject:
+                self.subjects[each.subject, each.version or 0] |= each.failed
 
 
 class _Batch:
@@ -116,7 +119,10 @@ class _Batch:
             span_rows += [
                 (row_id, n, *span) for n, span in enumerate(trace.new, trace.first_position)
             ]
-            subject_rows += [(subject, row_id, version) for subject, version in trace.subjects]
+            subject_rows += [
+                (subject, row_id, version, failed)
+                for (subject, version), failed in trace.subjects.items()
+            ]
             self.summaries[trace.trace_id] = trace.summary
             self.spans_over_limit += trace.over_limit
             if trace.origin.experiment_id is None:

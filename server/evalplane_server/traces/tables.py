@@ -77,6 +77,7 @@ trace_subjects = Table(
     Column("subject", Text, primary_key=True),
     Column("trace", BigInteger, primary_key=True, index=True),
     Column("version", Integer, primary_key=True),  # 0 when the span names none
+    Column("failed", Boolean, nullable=False),  # a span that names it has the status error
     sqlite_with_rowid=False,
 )
 

@@ -2,7 +2,7 @@
 
 import re
 
-from sqlalchemy import insert, select, update
+from sqlalchemy import ColumnElement, insert, select, update
 
 from evalplane import json_text
 from evalplane.errors import InvalidInput, NotFound
@@ -17,8 +17,12 @@ from evalplane_server.versions.tables import versions
 
 LIVE = "live"
 
-# The topic: some subject has a new live version.
+# The topic: some subject has a new live version, or a new epoch.
 LIVE_MOVED = "live"
+
+_WITHOUT_CONTENT = select(
+    versions.c.number, versions.c.note, versions.c.created_by, versions.c.created_at
+)
 
 
 def version_id(subject: str, number: int) -> str:
@@ -54,6 +58,7 @@ def add(tx: Transaction, caller: audit.Actor, subject: Row, content_json: str, n
         insert(versions).values(
             subject_id=subject.id,
             number=number,
+            revoked_in=0,
             note=storable(note),
             created_by=caller.actor,
             created_at=NOW,
@@ -97,10 +102,14 @@ def get(tx: Transaction, caller: Caller, subject_name: str, reference: str) -> p
     number = number_of(subject, reference or LIVE)
     if number != subject.live_version:
         caller.require(Role.PROPOSER, to="read a version that is not live")
+    return read(tx, subject, number)
+
+
+def read(tx: Transaction, subject: Row, number: int, with_content: bool = True) -> pb.Version:
     row = tx.one(
-        select(versions).where(versions.c.subject_id == subject.id, versions.c.number == number)
+        _WITHOUT_CONTENT.where(versions.c.subject_id == subject.id, versions.c.number == number)
     )
-    return _message(subject, row, row.content_json)
+    return _message(subject, row, content_of(tx, subject.id, number) if with_content else "")
 
 
 def content_of(tx: Transaction, subject_id: int, number: int) -> str:
@@ -112,9 +121,7 @@ def list_versions(
     tx: Transaction, project_id: int, subject_name: str, page: Page
 ) -> pb.ListVersionsResponse:
     subject = subjects.find(tx, project_id, subject_name)
-    query = select(
-        versions.c.number, versions.c.note, versions.c.created_by, versions.c.created_at
-    ).where(versions.c.subject_id == subject.id)
+    query = _WITHOUT_CONTENT.where(versions.c.subject_id == subject.id)
     rows = tx.all(page.narrow(query, versions.c.number, newest_first=True))
     rows, token = page.cut(rows, lambda row: row.number, lambda row: json_text.size(row.note))
     return pb.ListVersionsResponse(
@@ -128,10 +135,26 @@ def make_live(tx: Transaction, subject: Row, number: int) -> None:
     tx.announce(LIVE_MOVED)
 
 
+def revoke(tx: Transaction, subject_id: int, which: ColumnElement[bool]) -> None:
+    """Move these versions' sessions to the live version. The subject must be locked."""
+    table = subjects.subjects
+    advance = update(table).where(table.c.id == subject_id).values(epoch=table.c.epoch + 1)
+    epoch = tx.scalar(advance.returning(table.c.epoch))
+    tx.execute(
+        update(versions).where(versions.c.subject_id == subject_id, which).values(revoked_in=epoch)
+    )
+    tx.announce(LIVE_MOVED)
+
+
+def numbered(number: int) -> ColumnElement[bool]:
+    return versions.c.number == number
+
+
 def _make_live_by_hand(
     tx: Transaction, caller: Caller, subject: Row, number: int, reason: str
 ) -> None:
     make_live(tx, subject, number)
+    revoke(tx, subject.id, ~numbered(number))  # whoever does this wants everyone on it
     before = f"was {subject.live_version}" if subject.live_version else "the first"
     detail = f"{before}: {reason}" if reason else before
     audit.record(tx, caller, "version.set_live", version_id(subject.name, number), detail)

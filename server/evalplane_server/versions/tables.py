@@ -8,6 +8,8 @@ versions = Table(
     metadata,
     Column("subject_id", ForeignKey(subjects.c.id), primary_key=True),
     Column("number", Integer, primary_key=True),
+    # Sessions that were given this version in an earlier epoch must leave it.
+    Column("revoked_in", Integer, nullable=False),
     Column("note", Text, nullable=False),
     Column("created_by", Text, nullable=False),
     Column("created_at", Moment, nullable=False),

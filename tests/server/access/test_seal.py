@@ -24,17 +24,17 @@ HOLDOUT = "SPLIT_HOLDOUT"
 # The least role that each RPC takes. An RPC that is missing here fails the test.
 LEAST_ROLE = {
     "reader": "GetProject GetVersion Resolve WatchLive ListAgentWorkflows",
-    "app": "Export",
+    "app": "Export SendFeedback RetractFeedback",
     "worker": "Work",
     "proposer": """CreateVersion ListVersions ListSubjects GetDataset ListDatasets AddItems
         ImportItems ListItems ExportItems CreateExperiment GetExperiment ListExperiments
         WatchExperiment CancelExperiment ResumeExperiment GetReport ListRuns ExportRuns
         ListRegressions ListWorkers GetPolicy SubmitProposal GetProposal ListProposals
         WatchProposal PromoteProposal WithdrawProposal ResumeProposal ListTraces GetTrace
-        AddTraceItem ListPrices""",
+        AddTraceItem ListPrices ListFeedback StopTrial""",
     "approver": "SetLiveVersion ListAuditEvents ApproveProposal RejectProposal RollBackProposal",
     "admin": """CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset
-        UpdateItems SetPolicy PruneTraces SetPrice""",
+        UpdateItems SetPolicy PruneTraces SetPrice CreateWebhook ListWebhooks DeleteWebhook""",
 }
 INCLUDES = {
     "app": ["reader", "app"],

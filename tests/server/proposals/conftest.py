@@ -6,12 +6,16 @@ import pytest
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane_server.experiments import lifecycle
 from evalplane_server.leases import rules
+from evalplane_server.proposals import decider
+from evalplane_server.trials import lifecycle as trials
 from tests.support.raw import SUBJECT, item, result
 
 
 @pytest.fixture(autouse=True)
 def seeded(monkeypatch):
     monkeypatch.setattr(lifecycle, "new_seed", itertools.count(1).__next__)
+    monkeypatch.setattr(trials, "new_salt", map(str.encode, map(str, itertools.count())).__next__)
+    monkeypatch.setattr(decider, "POLL_SECONDS", 0.1)
     monkeypatch.setattr(rules.random, "uniform", lambda low, high: 0)
 
 

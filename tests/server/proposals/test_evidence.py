@@ -160,12 +160,6 @@ def test_protected_field_and_review_wait_without_prolonging_the_experiment(desk)
     assert desk.live()["skill"] == 40
 
 
-def test_policy_that_asks_for_a_trial_never_promotes_on_the_experiment_alone(desk):
-    desk.dataset()
-    desk.policy('evidence = ["experiment", "trial"]\ntrial.outcome = "resolved"')
-    assert desk.state(desk.decide(GOOD)) == "WAITING"
-
-
 def test_several_scores_stop_the_proposal_at_its_first_results(api, desk):
     desk.dataset(split="SPLIT_DEV")
     proposal = desk.submit(GOOD)

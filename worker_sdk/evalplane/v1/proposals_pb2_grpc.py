@@ -171,8 +171,8 @@ class ProposalServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def StopTrial(self, request, context):
-        """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
-        ends the watch after its promotion. For the key that submitted it, and approvers.
+        """Ends the live trial, so that the proposal waits and its sessions return to the live version; for
+        the key that submitted it, and approvers. Or ends the watch after its promotion; for approvers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

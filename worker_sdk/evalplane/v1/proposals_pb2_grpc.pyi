@@ -93,8 +93,8 @@ class ProposalServiceStub:
         evalplane.v1.proposals_pb2.StopTrialRequest,
         evalplane.v1.proposals_pb2.StopTrialResponse,
     ]
-    """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
-    ends the watch after its promotion. For the key that submitted it, and approvers.
+    """Ends the live trial, so that the proposal waits and its sessions return to the live version; for
+    the key that submitted it, and approvers. Or ends the watch after its promotion; for approvers.
     """
 
     RollBackProposal: grpc.UnaryUnaryMultiCallable[
@@ -178,8 +178,8 @@ class ProposalServiceAsyncStub:
         evalplane.v1.proposals_pb2.StopTrialRequest,
         evalplane.v1.proposals_pb2.StopTrialResponse,
     ]
-    """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
-    ends the watch after its promotion. For the key that submitted it, and approvers.
+    """Ends the live trial, so that the proposal waits and its sessions return to the live version; for
+    the key that submitted it, and approvers. Or ends the watch after its promotion; for approvers.
     """
 
     RollBackProposal: grpc.aio.UnaryUnaryMultiCallable[
@@ -283,8 +283,8 @@ class ProposalServiceServicer(metaclass=abc.ABCMeta):
         request: evalplane.v1.proposals_pb2.StopTrialRequest,
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.proposals_pb2.StopTrialResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.StopTrialResponse]]:
-        """Ends the live trial, so that the proposal waits and its sessions return to the live version; or
-        ends the watch after its promotion. For the key that submitted it, and approvers.
+        """Ends the live trial, so that the proposal waits and its sessions return to the live version; for
+        the key that submitted it, and approvers. Or ends the watch after its promotion; for approvers.
         """
 
     @abc.abstractmethod

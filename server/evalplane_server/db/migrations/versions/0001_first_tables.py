@@ -40,6 +40,32 @@ def upgrade() -> None:
         ),
     )
     op.create_table(
+        "feedback",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("sticky_key", sa.Text(), nullable=False),
+        sa.Column("trace_id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.Column("comment", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=True),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("feedback_pk")),
+        sa.UniqueConstraint(
+            "sticky_key",
+            "trace_id",
+            "name",
+            "subject_id",
+            name=op.f("feedback_sticky_key_trace_id_name_subject_id_unique"),
+        ),
+    )
+    op.create_index(
+        op.f("feedback_subject_id_id_index"), "feedback", ["subject_id", "id"], unique=False
+    )
+    op.create_index(
+        op.f("feedback_trace_id_id_index"), "feedback", ["trace_id", "id"], unique=False
+    )
+    op.create_table(
         "input_splits",
         sa.Column("input_hash", sa.LargeBinary(), nullable=False),
         sa.Column("subject_id", sa.BigInteger(), nullable=False),
@@ -132,6 +158,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("experiment_id", "number", name=op.f("runs_pk")),
     )
     op.create_table(
+        "sessions",
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("sticky_key", sa.Text(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("epoch", sa.BigInteger(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("subject_id", "sticky_key", name=op.f("sessions_pk")),
+        sqlite_with_rowid=False,
+    )
+    op.create_index(op.f("sessions_seen_at_index"), "sessions", ["seen_at"], unique=False)
+    op.create_table(
         "spans",
         sa.Column("trace", sa.BigInteger(), nullable=False),
         sa.Column("position", sa.Integer(), nullable=False),
@@ -158,6 +195,7 @@ def upgrade() -> None:
         sa.Column("subject", sa.Text(), nullable=False),
         sa.Column("trace", sa.BigInteger(), nullable=False),
         sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("failed", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("subject", "trace", "version", name=op.f("trace_subjects_pk")),
         sqlite_with_rowid=False,
     )
@@ -196,6 +234,19 @@ def upgrade() -> None:
         op.f("traces_project_id_id_index"), "traces", ["project_id", "id"], unique=False
     )
     op.create_index(op.f("traces_session_id_index"), "traces", ["session", "id"], unique=False)
+    op.create_table(
+        "trial_sessions",
+        sa.Column("trial_id", sa.BigInteger(), nullable=False),
+        sa.Column("position", sa.BigInteger(), nullable=False),
+        sa.Column("sticky_key", sa.Text(), nullable=False),
+        sa.Column("on_candidate", sa.Boolean(), nullable=False),
+        sa.Column("assigned_at", sa.Double(), nullable=False),
+        sa.Column("outcome", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("trial_id", "position", name=op.f("trial_sessions_pk")),
+        sa.UniqueConstraint(
+            "sticky_key", "trial_id", name=op.f("trial_sessions_sticky_key_trial_id_unique")
+        ),
+    )
     op.create_table(
         "uploaded_items",
         sa.Column("upload_id", sa.BigInteger(), nullable=False),
@@ -302,12 +353,29 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("versions", sa.Integer(), nullable=False),
         sa.Column("live_version", sa.Integer(), nullable=True),
+        sa.Column("epoch", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
             ["project_id"], ["projects.id"], name=op.f("subjects_project_id_fk")
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("subjects_pk")),
         sa.UniqueConstraint("project_id", "name", name=op.f("subjects_project_id_name_unique")),
     )
+    op.create_table(
+        "webhooks",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("project_id", _ID, nullable=False),
+        sa.Column("url", sa.Text(), nullable=False),
+        sa.Column("events", sa.Text(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.Column("last_failure", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["project_id"], ["projects.id"], name=op.f("webhooks_project_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("webhooks_pk")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("webhooks_project_id_index"), "webhooks", ["project_id"], unique=False)
     op.create_table(
         "agent_calls",
         sa.Column("agent_id", _ID, nullable=False),
@@ -369,9 +437,53 @@ def upgrade() -> None:
     )
     op.create_index(op.f("datasets_subject_id_index"), "datasets", ["subject_id"], unique=False)
     op.create_table(
+        "outbox",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("webhook_id", _ID, nullable=False),
+        sa.Column("event_id", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["webhook_id"], ["webhooks.id"], name=op.f("outbox_webhook_id_fk"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("outbox_pk")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("outbox_due_at_index"), "outbox", ["due_at"], unique=False)
+    op.create_index(op.f("outbox_webhook_id_index"), "outbox", ["webhook_id"], unique=False)
+    op.create_table(
+        "trials",
+        sa.Column("id", _ID, nullable=False),
+        sa.Column("subject_id", _ID, nullable=False),
+        sa.Column("proposal_id", sa.BigInteger(), nullable=False),
+        sa.Column("is_watch", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.SmallInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("candidate", sa.Integer(), nullable=False),
+        sa.Column("baseline", sa.Integer(), nullable=False),
+        sa.Column("share", sa.Double(), nullable=False),
+        sa.Column("salt", sa.LargeBinary(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("window", sa.Double(), nullable=False),
+        sa.Column("most_sessions", sa.BigInteger(), nullable=False),
+        sa.Column("longest", sa.Double(), nullable=False),
+        sa.Column("assigned", sa.BigInteger(), nullable=False),
+        sa.Column("judged", sa.BigInteger(), nullable=False),
+        sa.Column("tally_json", sa.Text(), nullable=False),
+        sa.Column("started_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["subject_id"], ["subjects.id"], name=op.f("trials_subject_id_fk")),
+        sa.PrimaryKeyConstraint("id", name=op.f("trials_pk")),
+    )
+    op.create_index(op.f("trials_proposal_id_index"), "trials", ["proposal_id"], unique=False)
+    op.create_index(
+        op.f("trials_state_subject_id_index"), "trials", ["state", "subject_id"], unique=False
+    )
+    op.create_table(
         "versions",
         sa.Column("subject_id", _ID, nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("revoked_in", sa.Integer(), nullable=False),
         sa.Column("note", sa.Text(), nullable=False),
         sa.Column("created_by", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),

@@ -1,0 +1,1 @@
+"""Sessions, their feedback, and the live trials that they take part in."""

@@ -1,0 +1,1 @@
+"""Webhooks: events stored with their decision, then signed and sent."""
