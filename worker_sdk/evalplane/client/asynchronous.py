@@ -160,8 +160,12 @@ class AsyncClient(AsyncWorkflowCalls):
     eval_worker = on_own_endpoint(AsyncEvalWorker)
     list_workers = _iterable(Client.list_workers)
 
-    async def resolve(self, subject: str, *, bootstrap: object = ...) -> Resolution:
-        return await self._blocking.resolve_async(subject, bootstrap=bootstrap)
+    async def resolve(
+        self, subject: str, *, bootstrap: object = ..., sticky_key: object = None
+    ) -> Resolution:
+        return await self._blocking.resolve_async(
+            subject, bootstrap=bootstrap, sticky_key=sticky_key
+        )
 
     @property
     def tracer_provider(self) -> "PlaneTracerProvider":

@@ -1,6 +1,5 @@
 """The version of a subject that an app should use now."""
 
-import asyncio
 import weakref
 
 from evalplane.client.transport import Transport
@@ -14,20 +13,22 @@ class ResolveCalls(Transport):
         self._resolver = Resolver(weakref.proxy(self))
         weakref.finalize(self, self._resolver.close)
 
-    def resolve(self, subject: str, *, bootstrap: object = ...) -> Resolution:
+    def resolve(
+        self, subject: str, *, bootstrap: object = ..., sticky_key: object = None
+    ) -> Resolution:
         """The subject's live version or, inside a run, the one that the run names.
 
+        `sticky_key` names a session, which keeps one version and may be part of a live trial.
         `bootstrap` becomes the first version. In an outage the answer is the last known version,
         else the bootstrap; only with neither does this raise.
         """
-        resolver = self._resolver
-        return resolver.at_once(subject, bootstrap) or resolver.after_asking(subject, bootstrap)
+        return self._resolver.resolve(subject, bootstrap, sticky_key)
 
-    async def resolve_async(self, subject: str, *, bootstrap: object = ...) -> Resolution:
+    async def resolve_async(
+        self, subject: str, *, bootstrap: object = ..., sticky_key: object = None
+    ) -> Resolution:
         """As `resolve`, but any waiting happens off the event loop."""
-        return self._resolver.at_once(subject, bootstrap) or await asyncio.to_thread(
-            self._resolver.after_asking, subject, bootstrap
-        )
+        return await self._resolver.resolve_async(subject, bootstrap, sticky_key)
 
     def close(self) -> None:
         self._resolver.close()

@@ -2,5 +2,6 @@
 
 from evalplane.resolving.resolution import Resolution, Source
 from evalplane.resolving.resolver import Resolver
+from evalplane.resolving.sticky_keys import wire_key
 
-__all__ = ["Resolution", "Resolver", "Source"]
+__all__ = ["Resolution", "Resolver", "Source", "wire_key"]

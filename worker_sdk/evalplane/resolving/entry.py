@@ -1,5 +1,6 @@
 """What a process knows of one subject."""
 
+import contextlib
 import copy
 import logging
 from dataclasses import dataclass, field
@@ -36,7 +37,7 @@ class Entry:
         if bootstrap is ...:
             return False
         try:
-            text = json_text.dump(bootstrap, f"the bootstrap of {self.subject}")
+            text = self._dump(bootstrap)
         except InvalidInput as error:
             if not self.bootstrap_error:
                 log.warning("%s; it is ignored", error)
@@ -47,3 +48,12 @@ class Entry:
         is_new = hash(text) not in self._offered
         self._offered.add(hash(text))
         return is_new
+
+    def unshared(self, bootstrap: object) -> Answer | None:
+        """The bootstrap as an answer to its caller alone: it is neither kept nor sent."""
+        with contextlib.suppress(InvalidInput):  # which includes having none
+            return Answer.of(self._dump(bootstrap), None, "bootstrap")
+        return None
+
+    def _dump(self, bootstrap: object) -> str:
+        return json_text.dump(bootstrap, f"the bootstrap of {self.subject}")

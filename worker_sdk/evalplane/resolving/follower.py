@@ -16,9 +16,13 @@ from evalplane.free_text import storable
 from evalplane.resolving import disk
 from evalplane.resolving.entry import Entry
 from evalplane.resolving.resolution import Answer
-from evalplane.v1.resolving_pb2 import ResolveRequest, WatchLiveRequest
+from evalplane.v1.resolving_pb2 import (
+    ResolveRequest,
+    ResolveResponse,
+    WatchLiveRequest,
+    WatchLiveResponse,
+)
 from evalplane.v1.resolving_pb2_grpc import ResolveServiceStub
-from evalplane.v1.versions_pb2 import Version
 
 log = logging.getLogger("evalplane")
 
@@ -108,10 +112,10 @@ class Follower:
             request = ResolveRequest(
                 subject=storable(entry.subject), bootstrap_json=entry.bootstrap_json
             )
-        version, refusal = self._request(request)
+        reply, refusal = self._request(request)
         with self._storing:
             if entry.pushes == pushes:  # or else the reply may be the older news
-                self._store(entry, version)
+                self._store(entry, reply)
         with self.changed:
             if self.outage and not self._closed:
                 log.info("resolve has reached the server again")
@@ -124,7 +128,9 @@ class Follower:
             entry.settled |= entry.due_at > 0  # unless it was asked for again meanwhile
             self.changed.notify_all()
 
-    def _request(self, request: ResolveRequest) -> tuple[Version | None, EvalplaneError | None]:
+    def _request(
+        self, request: ResolveRequest
+    ) -> tuple[ResolveResponse | None, EvalplaneError | None]:
         """Return the live version, or why this subject has none. Raise what concerns them all."""
         endpoint, stub = self._connection.endpoint, ResolveServiceStub(self._connection._channel)
         try:
@@ -132,7 +138,7 @@ class Follower:
         except grpc.RpcError as failure:
             error = endpoint.explain(failure)
         else:
-            return reply.version, None
+            return reply, None
         if not isinstance(error, errors.NotFound | errors.InvalidInput):
             raise error
         if isinstance(error, errors.InvalidInput) and request.HasField("bootstrap_json"):
@@ -140,13 +146,15 @@ class Follower:
             return self._request(ResolveRequest(subject=request.subject))[0], error
         return None, error
 
-    def _store(self, entry: Entry, version: Version | None) -> None:
+    def _store(self, entry: Entry, news: ResolveResponse | WatchLiveResponse | None) -> None:
         endpoint = self._connection.endpoint
-        if version is None:
+        if news is None:
             entry.live = None
             disk.forget(endpoint, entry.subject)
-        elif (answer := Answer.of(version.content_json, version.id, "server")) != entry.live:
-            disk.write(endpoint, entry.subject, version)
+            return
+        answer = Answer.of(news.version.content_json, news.version.id, "server", news.epoch)
+        if answer != entry.live:
+            disk.write(endpoint, entry.subject, news.version)
             entry.live = answer
 
     def _watch(self) -> None:
@@ -178,7 +186,7 @@ class Follower:
                 with self._storing:
                     if stream is self._stream:
                         entry.pushes += 1
-                        self._store(entry, response.version)
+                        self._store(entry, response)
         with self.changed:
             if stream is self._stream:
                 self._end_stream()

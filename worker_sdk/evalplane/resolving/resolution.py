@@ -10,7 +10,7 @@ Source = Literal["server", "memory", "disk", "bootstrap", "run"]
 
 @dataclass(frozen=True, slots=True)
 class Resolution:
-    """`content` is the caller's own copy. `memory` and `disk` mean the last known live version."""
+    """`content` is the caller's own copy. `memory` and `disk` mean the last known version."""
 
     subject: str
     content: Any
@@ -22,11 +22,12 @@ class Answer(NamedTuple):
     frozen_content: bytes
     version_id: str | None
     source: Source
+    epoch: int = 0  # the subject's, when the server gave this answer
 
     @classmethod
-    def of(cls, content_json: str, version_id: str | None, source: Source) -> Self:
+    def of(cls, content_json: str, version_id: str | None, source: Source, epoch: int = 0) -> Self:
         # Unmarshalling is the fastest way to a deep copy.
-        return cls(marshal.dumps(json.loads(content_json)), version_id, source)
+        return cls(marshal.dumps(json.loads(content_json)), version_id, source, epoch)
 
     def resolution(self, subject: str) -> Resolution:
         return Resolution(subject, marshal.loads(self.frozen_content), self.version_id, self.source)

@@ -1,16 +1,20 @@
 """Answers from the current run, else from what is known, else after a bounded wait."""
 
+import asyncio
 import contextlib
 import copy
 import json
 import os
 import weakref
+from concurrent.futures import Future
 
 from evalplane.errors import EvalplaneError, Unavailable
 from evalplane.resolving import disk
 from evalplane.resolving.entry import Entry
 from evalplane.resolving.follower import Connection, Follower
 from evalplane.resolving.resolution import Answer, Resolution
+from evalplane.resolving.sessions import Sessions
+from evalplane.resolving.sticky_keys import wire_key
 from evalplane.worker.run import current_run
 
 PATIENCE_SECONDS = 1.0
@@ -21,31 +25,61 @@ class Resolver:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._follower = Follower(connection)
+        self._sessions = Sessions(connection, self._follower.fail, {})
         self._remembered: dict[str, Answer] = {}  # from before a close or a fork
         _resolvers.add(self)
 
-    def at_once(self, subject: str, bootstrap: object) -> Resolution | None:
-        """The answer, if it takes no waiting."""
-        if (run := current_run()) and (version := run.version_of(subject)):
-            return Resolution(subject, json.loads(version.content_json), version.id, "run")
-        entry = self._follower.entries.get(subject)
-        if entry and entry.settled and (bootstrap is ... or bootstrap == entry.bootstrap):
-            answer = entry.answer
-            return answer.resolution(subject) if answer else None
-        return None
+    def resolve(self, subject: str, bootstrap: object, sticky_key: object) -> Resolution:
+        if named := _named_by_run(subject):
+            return named
+        live = self._at_once(subject, bootstrap) or self._after_asking(subject, bootstrap)
+        answer = self._for_session(subject, sticky_key, live)
+        return (answer.result() if isinstance(answer, Future) else answer).resolution(subject)
 
-    def after_asking(self, subject: str, bootstrap: object) -> Resolution:
-        follower = self._follower
+    async def resolve_async(
+        self, subject: str, bootstrap: object, sticky_key: object
+    ) -> Resolution:
+        if named := _named_by_run(subject):
+            return named
+        live = self._at_once(subject, bootstrap) or await asyncio.to_thread(
+            self._after_asking, subject, bootstrap
+        )
+        answer = self._for_session(subject, sticky_key, live)
+        if isinstance(answer, Future):
+            answer = await asyncio.wrap_future(answer)
+        return answer.resolution(subject)
+
+    def _for_session(
+        self, subject: str, sticky_key: object, live: Answer
+    ) -> Answer | Future[Answer]:
+        if current_run() or not (key := wire_key(sticky_key)):
+            return live
+        return self._sessions.answer((subject, key), live, PATIENCE_SECONDS)
+
+    def _at_once(self, subject: str, bootstrap: object) -> Answer | None:
+        entry = self._follower.entries.get(subject)
+        if not entry or not entry.settled:
+            return None
+        if bootstrap is ... or bootstrap == entry.bootstrap:
+            return entry.answer
+        return entry.live if current_run() else None
+
+    def _after_asking(self, subject: str, bootstrap: object) -> Answer:
+        follower, unshared = self._follower, None
         new = None if subject in follower.entries else Entry(subject, self._last_known(subject))
         with follower.changed:
             entry = follower.entries.setdefault(subject, new) if new else follower.entries[subject]
-            if entry.offer(bootstrap) or entry is new or (entry.settled and not entry.answer):
+            if current_run():  # whose bootstrap could quote a holdout item
+                unshared, bootstrap = entry.unshared(bootstrap), ...
+            is_news = entry.offer(bootstrap) or entry is new
+            can_fall_back = entry.answer or unshared
+            if is_news or (entry.settled and not can_fall_back):
                 follower.ask_soon(entry)
-            patience = PATIENCE_SECONDS if entry.answer else PATIENCE_WITHOUT_FALLBACK_SECONDS
+            patience = PATIENCE_SECONDS if can_fall_back else PATIENCE_WITHOUT_FALLBACK_SECONDS
             if not follower.changed.wait_for(lambda: entry.settled, patience):
                 follower.fail(Unavailable(f"the server has not answered within {patience:g} s"))
-            if answer := entry.answer:
-                return answer.resolution(subject)
+            if answer := entry.live or unshared or entry.answer:
+                return answer
             error = entry.bootstrap_error or follower.outage or entry.refusal
         # A copy, since an error's traceback grows each time that it is raised.
         raise copy.copy(error or Unavailable(f"the server has not said what is live for {subject}"))
@@ -55,6 +89,7 @@ class Resolver:
 
     def _start_afresh(self) -> Follower:
         follower, self._follower = self._follower, Follower(self._connection)
+        self._sessions = Sessions(self._connection, self._follower.fail, self._sessions.known)
         for entry in list(follower.entries.values()):
             self._remembered.pop(entry.subject, None)
             if live := entry.live:
@@ -65,6 +100,12 @@ class Resolver:
         with contextlib.suppress(EvalplaneError):  # there is no key
             return self._remembered.get(subject) or disk.read(self._connection.endpoint, subject)
         return None
+
+
+def _named_by_run(subject: str) -> Resolution | None:
+    if (run := current_run()) and (version := run.version_of(subject)):
+        return Resolution(subject, json.loads(version.content_json), version.id, "run")
+    return None
 
 
 _resolvers: weakref.WeakSet[Resolver] = weakref.WeakSet()
