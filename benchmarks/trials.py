@@ -49,6 +49,4 @@ def measure(trials):
         tally = further(tally, random, 0)
         seconds.append(time.perf_counter() - started)
     ratio = np.median(seconds[-50:]) / np.median(seconds[:50])
-    print(
-        f"\n{BATCH:,} more sessions after {tally.sessions:,} take {ratio:.2f} times the first's time."
-    )
+    print(f"\n{BATCH:,} sessions after {tally.sessions:,} take {ratio:.2f} times as long.")

@@ -16,7 +16,7 @@ from tests.support.processes import environment_for
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
 
-RUNNABLE = ["python", "workers", "resolving", "tracing", "reading-traces", "workflows"]
+RUNNABLE = ["python", "workers", "resolving", "tracing", "reading-traces", "workflows", "trials"]
 
 
 def blocks(page, language):

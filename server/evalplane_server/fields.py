@@ -49,7 +49,7 @@ def _as_typed(digits: str) -> float:
 def timestamp(seconds: float | None) -> Timestamp | None:
     if seconds is None:
         return None
-    return Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1e3) * 1_000_000)
+    return Timestamp(seconds=int(seconds), nanos=int(seconds % 1 * 1e6) * 1000)
 
 
 def counted(count: int, noun: str) -> str:

@@ -121,7 +121,12 @@ class _Merge:
         wanted = func.coalesce(inherited, _new.c.split) if self.is_admin else _new.c.split
         # Where items with one input disagree, the holdout wins, being the higher number.
         settled = (
-            select(_new.c.input_hash, literal(self._dataset.subject_id), func.max(wanted))
+            select(
+                _new.c.input_hash,
+                literal(self._dataset.subject_id),
+                func.max(wanted),
+                literal(self._tx.now()),
+            )
             .where(self._uploaded)
             .group_by(_new.c.input_hash)
             .order_by(_new.c.input_hash)

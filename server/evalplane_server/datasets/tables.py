@@ -73,6 +73,7 @@ input_splits = Table(
     Column("input_hash", LargeBinary, primary_key=True),
     Column("subject_id", BigInteger, primary_key=True),
     Column("split", SmallInteger, nullable=False),
+    Column("arrived_at", Moment, nullable=False),
     sqlite_with_rowid=False,
 )
 

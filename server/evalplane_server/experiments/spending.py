@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from evalplane_server.db import Row
 
+FIRST_COSTED_RUNS = 4
+
 
 @dataclass(slots=True)
 class Spending:
@@ -28,6 +30,17 @@ class Spending:
     def likely_cost(self) -> float:
         """A claim that has reported no cost, being aborted or still out, counts at the mean."""
         return self.cost_usd * max(1, self.claims / self.costed_claims) if self.cost_usd else 0
+
+    @property
+    def is_blind(self) -> bool:
+        """There is a cost budget, and nothing is known yet of what a run costs."""
+        return self.cost_budget is not None and not self.costed_claims
+
+    def allowance(self, has_runs_out: bool) -> float:
+        """How many runs may be handed out now: only a few at a time, while it is blind."""
+        if self.is_blind:
+            return min(self.runs_left, 0 if has_runs_out else FIRST_COSTED_RUNS)
+        return self.runs_left
 
     @property
     def runs_left(self) -> float:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, select, union_all, update
+from sqlalchemy import bindparam, delete, exists, func, select, union_all, update
 
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED, ERROR_KIND_WORKER_LOST, RunError
@@ -134,7 +134,7 @@ class Ledger:
 
     @property
     def fresh_runs(self) -> int:
-        return int(min(self.experiment.run_limit - self.cursor, self.spending.runs_left))
+        return int(min(self.experiment.run_limit - self.cursor, self._allowance()))
 
     def grant_fresh(self, holder: Holder, most: int) -> list[OpenRun]:
         first, count = self.cursor, min(most, self.fresh_runs)
@@ -146,7 +146,7 @@ class Ledger:
         return granted
 
     def take_due(self, most: int) -> list[OpenRun]:
-        most = int(min(most, self.spending.runs_left))
+        most = int(min(most, self._allowance()))
         return self.take(self._tx.scalars(_DUE, experiment=self._id, now=self.now, most=most))
 
     def may_join(self, holder: Holder, run: OpenRun) -> bool:
@@ -175,6 +175,13 @@ class Ledger:
         self.put(run)
         return run
 
+    def _allowance(self) -> float:
+        if not self.spending.is_blind:
+            return self.spending.runs_left
+        stored = exists().where(open_runs.c.experiment_id == self._id, open_runs.c.due_at.is_(None))
+        has_runs_out = any(run.due_at is None for run in self._open.values())
+        return self.spending.allowance(has_runs_out or self._tx.scalar(select(stored)))
+
     def close(self) -> None:
         tx, experiment = self._tx, self.experiment
         tx.insert_rows(runs, self._results)
@@ -190,6 +197,8 @@ class Ledger:
                 cost_usd=spending.cost_usd,
                 costed_claims=spending.costed_claims,
             )
+        if experiment.cost_budget is not None and not experiment.costed_claims:
+            tx.announce(topics.WORK)
         if not (self._results or self._failed_attempts):
             return
         if experiment.proposal_id is None:

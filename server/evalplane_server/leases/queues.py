@@ -62,7 +62,7 @@ def read(tx: Transaction) -> list[Queue]:
 
 
 def _queue(row: Row) -> Queue:
-    affordable = Spending.of(row).runs_left
+    affordable = Spending.of(row).allowance(row.has_runs_out)
     has_retry = affordable and row.due_in is not None
     return Queue(
         experiment_id=row.id,

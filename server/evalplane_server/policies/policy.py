@@ -14,6 +14,12 @@ from evalplane.free_text import check_label
 from evalplane_server import stats
 from evalplane_server.fields import check_name
 
+_CHOICES = {
+    "evidence": "experiment and trial",
+    "autonomy": "gated or review",
+    "better": "higher or lower",
+}
+
 LONGEST_POLICY = 65_536
 MOST_TRIALS = 100
 LONGEST_TIMEOUT_SECONDS = 7 * 24 * 3600
@@ -216,4 +222,6 @@ def _in_words(message: str) -> str:
         table = tables.get(path, ScoreRules) if path else Policy
         key = ascii(f"{path}.{unknown[1]}".lstrip("."))[1:-1]
         return f"the policy has no key {key}; there it takes {', '.join(table.__struct_fields__)}"
+    if choices := _CHOICES.get(re.sub(r".*\.|\[.*", "", path)):
+        problem += f"; it takes {choices}"
     return f"the policy's {path}: {problem}" if path else f"the policy: {problem}"

@@ -1,11 +1,13 @@
 """Reading and watching proposals."""
 
 import asyncio
+import itertools
 import json
 from collections.abc import AsyncGenerator
 
 from sqlalchemy import select
 
+from evalplane import json_text, limits
 from evalplane.errors import InvalidInput
 from evalplane.free_text import storable
 from evalplane.v1 import proposals_pb2 as pb
@@ -22,6 +24,8 @@ from evalplane_server.proposals.tables import proposals
 from evalplane_server.trials import lifecycle as trials
 from evalplane_server.versions import catalog as versions
 
+MOST_CHANGES = 1000
+
 _WITH_SUBJECT = select(proposals, subjects.subjects.c.name.label("subject")).join(subjects.subjects)
 
 
@@ -35,11 +39,22 @@ def get(tx: Transaction, project_id: int, proposal_id: int, whole: bool = True) 
         proposal.body = row.body
         proposal.policy_toml = Policy.from_json(row.policy_json).to_toml()
         contents = (versions.content_of(tx, row.subject_id, n) for n in (row.base, row.candidate))
-        for path, before, after in changes.differences(*map(json.loads, contents)):
-            proposal.diff.add(
-                path=map(storable, path), before_json=_json(before), after_json=_json(after)
-            )
+        proposal.diff.extend(_diff(*contents))
     return proposal
+
+
+def _diff(base_json: str, candidate_json: str) -> list[pb.FieldChange]:
+    found = changes.differences(json.loads(base_json), json.loads(candidate_json))
+    listed = list(itertools.islice(found, MOST_CHANGES + 1))
+    if (
+        len(listed) > MOST_CHANGES
+        or sum(len(key) for one in listed for key in one.path) > limits.MIB
+    ):
+        return [pb.FieldChange(before_json=base_json, after_json=candidate_json)]
+    return [
+        pb.FieldChange(path=map(storable, path), before_json=_json(before), after_json=_json(after))
+        for path, before, after in listed
+    ]
 
 
 def list_proposals(
@@ -136,4 +151,4 @@ def _add_progress(proposal: pb.Proposal, row: Row) -> None:
 
 
 def _json(value: object) -> str | None:
-    return None if value is changes.ABSENT else json.dumps(value)
+    return None if value is changes.ABSENT else json_text.dump(value, "a changed field")

@@ -138,6 +138,8 @@ async def _advance(db: Database, seen: Row) -> None:
     elif (
         seen.cursor == seen.look_end == seen.run_limit
         and (later := schedule.after(size))
+        # Half of what is left stays for the retries of the look that is open.
+        and 2 * (layout.runs_through(later) - seen.cursor) <= Spending.of(seen).runs_left
         and await db.read(looks.has_straggler, seen)
     ):
         await take(lambda dossier, experiment: looks.run_ahead(dossier.tx, experiment, later))

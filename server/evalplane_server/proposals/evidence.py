@@ -43,7 +43,7 @@ def gather(dossier: Dossier) -> None:
     dossier.findings.evidence.margin = verdicts.margin_for(policy, row.aim)
     take_level(dossier, experiment)
     undecided = pb.Gate(name=IMPROVEMENT, outcome=pb.GATE_OUTCOME_UNDECIDED, sentence="no look yet")
-    sealed = standing_gates.sealed_evidence(policy, dataset.name, dataset.holdout_items)
+    sealed = standing_gates.sealed_evidence(policy, dataset.name, experiment)
     dossier.set_gates([undecided, sealed, *standing, *calling_workflows.gates_to_come(dossier)])
     _go_on(
         dossier,
@@ -132,7 +132,7 @@ def conclude(dossier: Dossier, last_gates: list[pb.Gate]) -> None:
     """Promote, go on trial, hold, reject or wait, as the gates say."""
     dossier.stop_experiment()
     if dossier.policy.budget.runs or dossier.policy.budget.cost:
-        dossier.set_gates([standing_gates.passed("budget", _spent_of_budget(dossier))])
+        dossier.set_gates([_budget_gate(dossier)])
     dossier.set_gates(last_gates)
 
     def having(outcome: int) -> str:
@@ -188,6 +188,14 @@ def _go_on(dossier: Dossier, experiment: Row, size: int | None) -> None:
         out_of_budget(dossier, f", and the next look takes {counted(needed, 'more run')}")
     else:
         looks.aim_at(dossier.tx, experiment, size)
+
+
+def _budget_gate(dossier: Dossier) -> pb.Gate:
+    """Runs that were under way can take the cost past its budget."""
+    most, rows = dossier.policy.budget.cost, designs.experiments_of(dossier.tx, dossier.row.id)
+    if most and sum(Spending.of(row).likely_cost for row in rows) > most * (1 + 1e-9):
+        return standing_gates.waits("budget", f"the budget is used up: {_spent_of_budget(dossier)}")
+    return standing_gates.passed("budget", _spent_of_budget(dossier))
 
 
 def _spent_of_budget(dossier: Dossier) -> str:

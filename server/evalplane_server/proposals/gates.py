@@ -1,7 +1,7 @@
 """The gates that runs decide. Each is a pure function from a look to a reading."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,10 @@ def score(name: str, look: Look, score_name: str, scale: stats.Scale, margin: fl
         )
     candidate, baseline = look.results.as_arms(values)
     gains = stats.gains(candidate, baseline, scale)
-    if too_few := _too_many_missing(name, look, gains.missing_pairs):
+    too_few = _too_many_missing(name, look, gains.missing_pairs)
+    if too_few and (
+        gains.missing_pairs > MOST_MISSING * look.schedule.items or not gains.observed.size
+    ):
         return too_few
 
     observed = stats.z_statistic(gains.observed, -margin, -scale.width, scale.width)
@@ -87,6 +90,8 @@ def score(name: str, look: Look, score_name: str, scale: stats.Scale, margin: fl
             + f", and passes at {look.boundary:.2f}"
         )
     may_pass_later = look.schedule.can_reach(observed, look.size)
+    if too_few and (may_pass_later or not shows_harm):
+        return replace(too_few, may_pass_later=too_few.may_pass_later and may_pass_later)
     return Reading(
         name, f"{label} {finding}: {detail}", passes, may_pass_later, shows_harm, figures, z
     )
@@ -191,11 +196,16 @@ def _told(figures: pb.Look) -> str:
 def _too_many_missing(name: str, look: Look, missing: int) -> Reading | None:
     if missing <= MOST_MISSING * look.size:
         return None
+    is_missing = (np.arange(look.size) < missing).astype(float)
     how_many = f"{missing:,} of {look.size:,}" if look.size >= look.fewest_items else "some"
     return Reading(
         name,
         f"{how_many} items lack a valid run of one version, which is over {MOST_MISSING:.0%}",
-        may_pass_later=missing < look.size and missing <= MOST_MISSING * look.schedule.items,
+        may_pass_later=missing < look.size
+        and missing <= MOST_MISSING * look.schedule.items
+        and look.schedule.can_reach(
+            -stats.z_statistic(is_missing, MOST_MISSING, 0, 1), look.size, 0
+        ),
     )
 
 

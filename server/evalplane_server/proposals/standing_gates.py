@@ -4,7 +4,9 @@ from typing import Any
 
 from evalplane.free_text import quoted
 from evalplane.v1 import proposals_pb2 as pb
+from evalplane.v1.datasets_pb2 import SPLIT_HOLDOUT
 from evalplane_server import subjects
+from evalplane_server.db import Row
 from evalplane_server.fields import counted
 from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import changes
@@ -37,11 +39,13 @@ def on_the_change(subject: str, policy: Policy, base: Any, candidate: Any) -> li
     return gates
 
 
-def sealed_evidence(policy: Policy, dataset: str, holdout_items: int) -> pb.Gate:
+def sealed_evidence(policy: Policy, dataset: str, experiment: Row) -> pb.Gate:
     name, needed = "sealed evidence", policy.experiment.min_holdout_items
-    if not holdout_items:
+    holdout_items = experiment.item_count
+    if experiment.split != SPLIT_HOLDOUT:
         return waits(name, f'the dataset "{dataset}" has no holdout, so the runs are on dev items')
     has = f'the holdout of "{dataset}" has {counted(holdout_items, "item")}'
+    has += " that are not required ones" if experiment.required_items else ""
     if holdout_items < needed:
         return waits(name, f"{has}; promotion needs {needed:,}")
     return passed(name, has)

@@ -14,6 +14,7 @@ from evalplane_server.proposals.dossier import OPEN, Dossier, opened, state_word
 from evalplane_server.proposals.standing_gates import LIVE_TRIAL, waits
 from evalplane_server.trials import lifecycle as trials
 
+_TURNED_DOWN = (pb.PROPOSAL_STATE_REJECTED, pb.PROPOSAL_STATE_ROLLED_BACK)
 _TRIAL_GATES = (LIVE_TRIAL, trial_gates.ERRORS, trial_gates.SPLIT)
 
 Step = Callable[[Dossier, Caller, str], None]
@@ -44,7 +45,7 @@ def approve(dossier: Dossier, caller: Caller, reason: str) -> None:
     row = dossier.row
     if row.state == pb.PROPOSAL_STATE_PROMOTED:
         return
-    _require_state(dossier, (*OPEN, pb.PROPOSAL_STATE_REJECTED), "approved")
+    _require_state(dossier, (*OPEN, *_TURNED_DOWN), "approved")
     if not dossier.base_is_live:
         raise WrongState(
             f"proposal {row.id} changes version {row.base}, but version "
@@ -52,6 +53,8 @@ def approve(dossier: Dossier, caller: Caller, reason: str) -> None:
         )
     gates = dossier.findings.gates
     unmet = [gate.name for gate in gates if gate.outcome != pb.GATE_OUTCOME_PASSED]
+    if row.state == pb.PROPOSAL_STATE_ROLLED_BACK:
+        unmet.append("its time live")
     if unmet and not reason:
         raise InvalidInput(
             f"proposal {row.id} has not passed {', '.join(unmet)}; give a reason to approve it"
@@ -61,19 +64,26 @@ def approve(dossier: Dossier, caller: Caller, reason: str) -> None:
     if dossier.awaits_trial:
         dossier.set_gates([waits(LIVE_TRIAL, "the approval took its place")])
     said = _said("approved against the gates" if unmet else "approved", reason)
-    if row.hold and row.state != pb.PROPOSAL_STATE_HELD:
+    if row.hold:
         dossier.move(caller, pb.PROPOSAL_STATE_HELD, "approve", said)
     else:
         dossier.promote(caller, "approve", said)
 
 
 def reject(dossier: Dossier, caller: Caller, reason: str) -> None:
-    _close(dossier, caller, pb.PROPOSAL_STATE_REJECTED, "reject", reason)
+    _close(dossier, caller, pb.PROPOSAL_STATE_REJECTED, "reject", reason, OPEN)
 
 
 def withdraw(dossier: Dossier, caller: Caller, reason: str) -> None:
     _require_owner(dossier, caller, "withdraw")
-    _close(dossier, caller, pb.PROPOSAL_STATE_WITHDRAWN, "withdraw", reason)
+    row = dossier.row
+    if row.state in _TURNED_DOWN and (
+        row.decided_by != dossier.gates.actor or row.state == pb.PROPOSAL_STATE_ROLLED_BACK
+    ):
+        caller.require(
+            Role.APPROVER, to="clear the way for a change that a person or a watch undid"
+        )
+    _close(dossier, caller, pb.PROPOSAL_STATE_WITHDRAWN, "withdraw", reason, (*OPEN, *_TURNED_DOWN))
 
 
 def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
@@ -105,7 +115,10 @@ def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
     pool = row.pool if is_own else experiment.pool
     if experiment.ended_at is not None:
         if not lifecycle.has_invalid_runs(dossier.tx, experiment):
-            raise WrongState(f"proposal {row.id} misses no runs: {row.reason}")
+            raise WrongState(
+                f"proposal {row.id} has no run to start or to try again; to gather all of its "
+                "evidence anew, withdraw it and submit it again"
+            )
         if not row.has_looked:
             evidence.take_level(dossier, experiment)
     elif experiment.state != EXPERIMENT_STATE_PAUSED and experiment.pool == pool:
@@ -149,9 +162,11 @@ def _lacks_only_a_trial(dossier: Dossier) -> bool:
     return bool(unmet) and unmet.issubset(_TRIAL_GATES) and not dossier.awaits_trial
 
 
-def _close(dossier: Dossier, caller: Caller, state: int, action: str, reason: str) -> None:
+def _close(
+    dossier: Dossier, caller: Caller, state: int, action: str, reason: str, allowed: tuple[int, ...]
+) -> None:
     if dossier.row.state != state:
-        _require_state(dossier, OPEN, state_word(state))
+        _require_state(dossier, allowed, state_word(state))
         dossier.stop_experiment()
         dossier.move(caller, state, action, _said(f"{state_word(state)} by {caller.actor}", reason))
 

@@ -16,7 +16,7 @@ from evalplane_server.fields import DEFAULT_POOL, check_name, json_body
 from evalplane_server.policies import catalog as policies
 from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import catalog, changes, evidence, rebasing
-from evalplane_server.proposals.dossier import opened
+from evalplane_server.proposals.dossier import OPEN, opened
 from evalplane_server.proposals.tables import proposals
 from evalplane_server.versions import catalog as versions
 
@@ -88,6 +88,8 @@ def _submit(
 
     change = changes.fingerprint(subject.id, base, content)
     existing = _existing(tx, change, base_is_live=base == subject.live_version)
+    if existing and not request.dry_run:
+        _join(tx, caller, existing, request.hold, pool)
     proposal_id = existing or _add(
         tx,
         caller,
@@ -105,6 +107,20 @@ def _submit(
     )
     proposal = catalog.get(tx, caller.project_id, proposal_id)
     return pb.SubmitProposalResponse(proposal=proposal, existed=bool(existing))
+
+
+def _join(tx: Transaction, caller: Caller, proposal_id: int, hold: bool, pool: str) -> None:
+    """A repeat can put an open proposal on hold, and takes over a draft. It lifts no hold."""
+    with opened(tx, caller.project_id, proposal_id) as dossier:
+        if not dossier.is_open:
+            return
+        if hold and not dossier.row.hold:
+            dossier.change(hold=True)
+            dossier.record(caller, "hold", "it was submitted again, with a hold")
+        if dossier.row.is_draft and dossier.base_is_live:
+            dossier.change(is_draft=False, key_id=caller.key_id, pool=pool)
+            dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "submit", "it is gathering evidence")
+            evidence.gather(dossier)
 
 
 def draft(tx: Transaction, caller: Caller, subject: Row, content: Any, title: str) -> None:
@@ -206,6 +222,9 @@ def _existing(tx: Transaction, change: bytes, base_is_live: bool) -> int | None:
         # Someone has put the base back by hand, so these would claim what is no longer so.
         outlived += [pb.PROPOSAL_STATE_PROMOTED, pb.PROPOSAL_STATE_ALREADY_LIVE]
     standing = select(proposals.c.id).where(proposals.c.state.not_in(outlived))
+    if base_is_live:
+        # Nor does a verdict on another base speak of this one.
+        standing = standing.where(proposals.c.state.in_(OPEN) | (proposals.c.change == change))
     columns = (proposals.c.submitted_change, proposals.c.change)
     found = [id for column in columns for id in tx.scalars(standing.where(column == change))]
     return max(found, default=None)

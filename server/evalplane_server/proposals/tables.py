@@ -1,7 +1,6 @@
 """A proposal changes only under the lock on its subject."""
 
 from sqlalchemy import (
-    BigInteger,
     Boolean,
     Column,
     ForeignKey,
@@ -14,7 +13,6 @@ from sqlalchemy import (
 )
 
 from evalplane_server.access.tables import keys, projects
-from evalplane_server.datasets.tables import datasets
 from evalplane_server.db import Id, Moment, metadata
 from evalplane_server.experiments.tables import experiments
 from evalplane_server.subjects import subjects
@@ -54,12 +52,12 @@ proposals = Table(
     Index(None, "subject_id", "id"),
 )
 
-# The proposals gated on each holdout since its count restarted.
+# The proposals gated on a subject's holdout, under any dataset's name, since the count restarted.
 holdout_uses = Table(
     "holdout_uses",
     metadata,
-    Column("dataset_id", ForeignKey(datasets.c.id), primary_key=True),
+    Column("subject_id", ForeignKey(subjects.c.id), primary_key=True),
     Column("number", Integer, primary_key=True),
     Column("experiment_id", ForeignKey(experiments.c.id), nullable=False, unique=True),
-    Column("dataset_revision", BigInteger, nullable=False),
+    Column("taken_at", Moment, nullable=False),
 )

@@ -335,6 +335,67 @@ def test_cost_budget_stops_the_handing_out_of_runs(api, desk):
     assert "report no cost" in desk.decide(BAD | {"skill": 99}).reason
 
 
+def test_few_runs_go_out_until_a_cost_is_known_and_an_overspent_pass_waits(api, desk):
+    desk.dataset()
+    desk.policy("budget.cost = 10")
+    proposal = desk.submit(GOOD)
+    first = desk.worker.claim_now()
+    assert (len(first), desk.worker.claim_now()) == (4, [])
+
+    desk.worker.complete(
+        *(result(run, desk.is_candidate(run), usage={"cost_usd": 0.01}) for run in first)
+    )
+    desk.worker.finish(lambda run: result(run, desk.is_candidate(run), usage={"cost_usd": 1}))
+
+    decided = api.verdict(proposal)
+    assert (desk.gates(decided)["improvement"], desk.state(decided)) == ("PASSED", "WAITING")
+
+
+def test_workers_that_ask_together_share_what_is_left_of_the_budget(api, desk):
+    desk.dataset()
+    desk.policy("budget.runs = 42")
+    desk.submit(GOOD)
+    failed = desk.worker.claim_now(5)
+    desk.worker.complete(*map(failure, failed))
+
+    assert len(desk.worker.claim_now(1000)) == 37
+
+
+def test_gain_that_the_missing_runs_could_explain_does_not_pass(desk):
+    desk.dataset()
+    desk.policy("experiment.trials = 2")
+
+    def outcome(run):
+        if run.trial == 1 and not desk.is_candidate(run):
+            return failure(run, "GRADER", final=True)
+        return result(run, 0.5 * desk.is_candidate(run))
+
+    proposal = desk.decide(GOOD, outcome)
+
+    assert desk.gates(proposal)["improvement"] == "WAITS"
+    assert "with missing runs at their worst" in proposal.gates[0].sentence
+
+
+@pytest.mark.parametrize(("changes", "state"), [(GOOD, "WAITING"), ({"skill": 0}, "REJECTED")])
+def test_steadily_missing_runs_end_the_experiment_early(desk, changes, state):
+    desk.dataset(1000)
+
+    def outcome(run):
+        is_lost = run.claim.run % 20 == 0
+        return failure(run, "GRADER", final=True) if is_lost else desk.answer(run)
+
+    proposal = desk.decide(changes, outcome)
+
+    assert desk.state(proposal) == state
+    assert proposal.spent_runs <= 200
+
+
+def test_required_items_do_not_count_towards_the_sealed_evidence(api, desk):
+    desk.dataset(29)
+    api.import_items([item(1000, required=True, split="SPLIT_HOLDOUT")])
+    assert "29 items that are not required ones; promotion needs 30" in desk.decide(GOOD).reason
+
+
 def test_holdout_wears_with_each_look_and_restarts_at_a_promotion(api, desk):
     desk.dataset()
 
@@ -357,9 +418,9 @@ def test_wear_restarts_when_half_of_the_holdout_is_new(api, desk):
     desk.dataset(100)
     desk.decide(BAD)
     api.import_items([item(n, expected="corrected") for n in range(100)])
-    desk.dataset(99, start=100)
+    desk.dataset(199, name="renamed")
     assert desk.submit(SAME, dry_run=True).evidence.holdout_use == 2
-    desk.dataset(1, start=199)
+    desk.dataset(1, name="renamed", start=199)
     assert desk.submit(SAME).evidence.holdout_use == 1
 
 

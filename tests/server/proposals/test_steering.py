@@ -2,13 +2,17 @@
 
 import contextlib
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
+from google.protobuf import json_format
 
 from evalplane.v1 import proposals_pb2 as pb
+from evalplane_server.proposals import verdicts
 from tests.support.processes import ServerProcess
-from tests.support.raw import SUBJECT, Api, item, refused, result
+from tests.support.raw import RPCS, SUBJECT, Api, item, refused, result
 
 GOOD, BAD = {"skill": 90}, {"skill": 5}
 
@@ -174,8 +178,65 @@ def test_person_approves_a_rejection_with_a_reason_and_rolls_back(api, desk):
 
 def test_approval_keeps_a_hold(api, desk):
     proposal = desk.submit(GOOD, hold=True)
-    assert desk.state(api.ApproveProposal(id=proposal.id, reason="read it").proposal) == "HELD"
+    for _ in range(2):
+        assert desk.state(api.ApproveProposal(id=proposal.id, reason="ok").proposal) == "HELD"
     assert desk.state(api.PromoteProposal(id=proposal.id).proposal) == "PROMOTED"
+
+
+def test_repeat_puts_an_open_proposal_on_hold_and_takes_over_a_draft(api, desk):
+    desk.dataset()
+    for bootstrap in ('{"skill":40}', '{"skill":90}'):
+        api.Resolve(subject=SUBJECT, bootstrap_json=bootstrap)
+    ci = api.as_role("proposer")
+
+    held = desk.decide(GOOD, by=ci, hold=True)
+
+    assert (desk.state(held), len(api.ListProposals().proposals)) == ("HELD", 1)
+    assert desk.submit(GOOD).hold
+    assert desk.state(ci.PromoteProposal(id=held.id).proposal) == "PROMOTED"
+
+
+def test_rejected_change_can_be_withdrawn_and_tried_again_unless_a_person_rejected_it(api, desk):
+    desk.dataset()
+    ci = api.as_role("proposer")
+    ci.WithdrawProposal(id=desk.decide(BAD, by=ci).id)
+
+    again = desk.submit(BAD, by=ci)
+
+    assert again.evidence.holdout_use == 2
+    api.RejectProposal(id=again.id)
+    with refused("PERMISSION_DENIED", "approver"):
+        ci.WithdrawProposal(id=again.id)
+
+
+def test_verdict_counts_for_nothing_if_the_base_moved_while_it_was_worked_out(
+    api, desk, monkeypatch
+):
+    desk.dataset()
+    judge = verdicts.at_look
+
+    def while_the_base_moves(*arguments):
+        monkeypatch.setattr(verdicts, "at_look", judge)
+        api.CreateVersion(subject=SUBJECT, content_json='{"skill":60}', live=True)
+        return judge(*arguments)
+
+    monkeypatch.setattr(verdicts, "at_look", while_the_base_moves)
+    proposal = desk.decide(GOOD, lambda run: result(run, desk.is_candidate(run)))
+
+    assert (proposal.reason[:8], desk.live()) == ("conflict", {"skill": 60})
+    assert not proposal.evidence.looks
+
+
+def test_huge_diff_is_shown_as_one_change(desk):
+    (change,) = desk.submit({f"k{n}": n for n in range(1001)}).diff
+    assert not change.path
+
+
+def test_grpcurl_example_of_the_manual_is_a_valid_request(api, desk):
+    page = (Path(__file__).parents[3] / "docs" / "proposals.md").read_text()
+    typed = json_format.Parse(re.search(r"-d '(.*?)'", page, re.S)[1], pb.SubmitProposalRequest())
+    typed.subject = SUBJECT
+    assert api.call(RPCS["SubmitProposal"], typed).proposal.diff[0].path == ["system"]
 
 
 def test_rollback_holds_only_while_the_candidate_is_live(api, desk):

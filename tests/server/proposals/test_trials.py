@@ -28,7 +28,7 @@ class Users:
         self._app.SendFeedback(target=target, name="resolved", value=value)
 
     def come(self, count, happy_on=None):
-        """Return each new session's version. The sessions on `happy_on` say so; others are silent."""
+        """Return each new session's version. Those on `happy_on` say so; others are silent."""
         versions = {
             key: self.version(key) for key in (f"u{next(self._numbers)}" for _ in range(count))
         }

@@ -33,6 +33,37 @@ def test_tokens_count_once_however_the_spans_arrive(api):
     assert trace.usage.cost_usd == pytest.approx(1500 * 2.5e-6 + 150 * 10e-6)
 
 
+def call(response_id, input_tokens, output_tokens=0):
+    return usage(input_tokens, output_tokens, **{"gen_ai.response.id": response_id})
+
+
+@pytest.mark.parametrize(
+    ("spans", "input_tokens"),
+    [
+        ([span(1, **call("a", 1000, 5)), span(2, **call("a", 1000, "?"))], 1000),
+        ([span(1, **call("a", 1000)), span(2, parent=1, **call("b", 10))], 1010),
+        ([span(1, **usage(1000, 5)), span(2, parent=1, **usage(0, 0))], 1000),
+        (
+            [
+                span(1, **call("b", 30)),
+                span(2, parent=1, **call("a", 20)),
+                span(3, parent=1, **call("b", 10)),
+            ],
+            30,
+        ),
+    ],
+    ids=[
+        "one call seen twice",
+        "a call within a call",
+        "an empty child",
+        "a total with the last id",
+    ],
+)
+def test_nested_usage_is_neither_doubled_nor_lost(api, spans, input_tokens):
+    send(api, *spans)
+    assert stored(api).trace.usage.input_tokens == input_tokens
+
+
 def test_cost_is_absent_for_an_unknown_model_until_the_project_prices_it(api):
     own = usage(1000, 100, "House-Model", **{"gen_ai.usage.cache_read.input_tokens": 400})
     send(api, span(1, **usage(10, 1)), span(2, **own))

@@ -181,7 +181,9 @@ class Proposal(google.protobuf.message.Message):
     decided_by: builtins.str
     """A key, or `the gates`. Empty while gathering."""
     @property
-    def diff(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FieldChange]: ...
+    def diff(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FieldChange]:
+        """Past 1,000 changes, it is one change of the whole content."""
+
     @property
     def gates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Gate]: ...
     @property

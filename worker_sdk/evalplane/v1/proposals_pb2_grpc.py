@@ -104,7 +104,7 @@ class ProposalServiceServicer(object):
 
     def SubmitProposal(self, request, context):
         """The same candidate on the same base returns the proposal that exists, unless that was
-        withdrawn. For proposers.
+        withdrawn; `hold` then puts it on hold, if it is open. For proposers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -142,7 +142,7 @@ class ProposalServiceServicer(object):
 
     def ApproveProposal(self, request, context):
         """Makes the candidate live whatever the gates say, if its base is still live. A proposal that was
-        submitted with `hold` becomes held first. For approvers.
+        on hold becomes held instead. For approvers.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -156,7 +156,8 @@ class ProposalServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def WithdrawProposal(self, request, context):
-        """For the key that submitted it, and approvers.
+        """Also a rejected or rolled-back one, so that its change can be submitted again. For approvers,
+        and for the key that submitted it unless a person or a watch turned it down.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

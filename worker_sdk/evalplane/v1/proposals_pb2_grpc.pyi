@@ -30,7 +30,7 @@ class ProposalServiceStub:
         evalplane.v1.proposals_pb2.SubmitProposalResponse,
     ]
     """The same candidate on the same base returns the proposal that exists, unless that was
-    withdrawn. For proposers.
+    withdrawn; `hold` then puts it on hold, if it is open. For proposers.
     """
 
     GetProposal: grpc.UnaryUnaryMultiCallable[
@@ -66,7 +66,7 @@ class ProposalServiceStub:
         evalplane.v1.proposals_pb2.ApproveProposalResponse,
     ]
     """Makes the candidate live whatever the gates say, if its base is still live. A proposal that was
-    submitted with `hold` becomes held first. For approvers.
+    on hold becomes held instead. For approvers.
     """
 
     RejectProposal: grpc.UnaryUnaryMultiCallable[
@@ -79,7 +79,9 @@ class ProposalServiceStub:
         evalplane.v1.proposals_pb2.WithdrawProposalRequest,
         evalplane.v1.proposals_pb2.WithdrawProposalResponse,
     ]
-    """For the key that submitted it, and approvers."""
+    """Also a rejected or rolled-back one, so that its change can be submitted again. For approvers,
+    and for the key that submitted it unless a person or a watch turned it down.
+    """
 
     ResumeProposal: grpc.UnaryUnaryMultiCallable[
         evalplane.v1.proposals_pb2.ResumeProposalRequest,
@@ -115,7 +117,7 @@ class ProposalServiceAsyncStub:
         evalplane.v1.proposals_pb2.SubmitProposalResponse,
     ]
     """The same candidate on the same base returns the proposal that exists, unless that was
-    withdrawn. For proposers.
+    withdrawn; `hold` then puts it on hold, if it is open. For proposers.
     """
 
     GetProposal: grpc.aio.UnaryUnaryMultiCallable[
@@ -151,7 +153,7 @@ class ProposalServiceAsyncStub:
         evalplane.v1.proposals_pb2.ApproveProposalResponse,
     ]
     """Makes the candidate live whatever the gates say, if its base is still live. A proposal that was
-    submitted with `hold` becomes held first. For approvers.
+    on hold becomes held instead. For approvers.
     """
 
     RejectProposal: grpc.aio.UnaryUnaryMultiCallable[
@@ -164,7 +166,9 @@ class ProposalServiceAsyncStub:
         evalplane.v1.proposals_pb2.WithdrawProposalRequest,
         evalplane.v1.proposals_pb2.WithdrawProposalResponse,
     ]
-    """For the key that submitted it, and approvers."""
+    """Also a rejected or rolled-back one, so that its change can be submitted again. For approvers,
+    and for the key that submitted it unless a person or a watch turned it down.
+    """
 
     ResumeProposal: grpc.aio.UnaryUnaryMultiCallable[
         evalplane.v1.proposals_pb2.ResumeProposalRequest,
@@ -202,7 +206,7 @@ class ProposalServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.proposals_pb2.SubmitProposalResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.SubmitProposalResponse]]:
         """The same candidate on the same base returns the proposal that exists, unless that was
-        withdrawn. For proposers.
+        withdrawn; `hold` then puts it on hold, if it is open. For proposers.
         """
 
     @abc.abstractmethod
@@ -248,7 +252,7 @@ class ProposalServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.proposals_pb2.ApproveProposalResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.ApproveProposalResponse]]:
         """Makes the candidate live whatever the gates say, if its base is still live. A proposal that was
-        submitted with `hold` becomes held first. For approvers.
+        on hold becomes held instead. For approvers.
         """
 
     @abc.abstractmethod
@@ -265,7 +269,9 @@ class ProposalServiceServicer(metaclass=abc.ABCMeta):
         request: evalplane.v1.proposals_pb2.WithdrawProposalRequest,
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.proposals_pb2.WithdrawProposalResponse, collections.abc.Awaitable[evalplane.v1.proposals_pb2.WithdrawProposalResponse]]:
-        """For the key that submitted it, and approvers."""
+        """Also a rejected or rolled-back one, so that its change can be submitted again. For approvers,
+        and for the key that submitted it unless a person or a watch turned it down.
+        """
 
     @abc.abstractmethod
     def ResumeProposal(

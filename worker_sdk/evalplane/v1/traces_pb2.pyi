@@ -75,8 +75,8 @@ class Trace(google.protobuf.message.Message):
     def started_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
     @property
     def usage(self) -> evalplane.v1.runs_pb2.Usage:
-        """A span's usage counts unless a span below it reports usage, or an earlier span has its response
-        id. The cost is absent if any counted call has an unknown model.
+        """Spans with one response id are one call. A span's usage is taken to include that of the spans
+        below it, unless both have response ids. The cost is absent if any call has an unknown model.
         """
 
     @property

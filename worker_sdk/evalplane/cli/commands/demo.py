@@ -40,7 +40,7 @@ def command(as_json: options.Json = False) -> None:
     planned = good.evidence.planned_runs + bad.evidence.planned_runs
     narrate("", "")
     narrate(
-        f'"{live.note}" is live, as version {live.number}. By stopping at each verdict, '
+        f"Version {live.number} is live. By stopping at each verdict, "
         f"{saved:,} of {planned:,} runs were saved ({saved / planned:.0%}).",
         "",
     )

@@ -22,18 +22,34 @@ def set_policy(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Replace a subject's policy, or the project's. An empty file takes it away."""
+    """Replace a subject's policy, or the project's."""
     source = file or project
     if not source or bool(subject) == bool(project):
         raise typer.BadParameter("give either SUBJECT FILE or --project FILE")
     toml = read_text(source)
+    if not toml.strip():
+        raise InvalidInput(f"{name_of(source)} is empty; to have no policy, use `policy remove`")
     with connect() as plane:
         try:
             policy = plane.set_policy(subject, toml)
         except InvalidInput as error:
             raise InvalidInput(f"{name_of(source)} was not applied: {error}") from None
-    done = "Set" if policy.toml.strip() else "Removed"
-    print_outcome(policy, f"{done} the policy of {subject or 'the project'}.", as_json=as_json)
+    print_outcome(policy, f"Set the policy of {subject or 'the project'}.", as_json=as_json)
+
+
+@verbs.command()
+def remove(
+    subject: Annotated[str | None, typer.Argument(metavar="SUBJECT")] = None,
+    project: Annotated[bool, typer.Option("--project", help="The project's instead.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Take a subject's own keys away, or the project's."""
+    if bool(subject) == project:
+        raise typer.BadParameter("give either SUBJECT or --project")
+    with connect() as plane:
+        plane.get_policy(subject)  # a mistyped subject is an error
+        policy = plane.set_policy(subject, "")
+    print_outcome(policy, f"Removed the policy of {subject or 'the project'}.", as_json=as_json)
 
 
 @verbs.command()

@@ -70,6 +70,7 @@ def upgrade() -> None:
         sa.Column("input_hash", sa.LargeBinary(), nullable=False),
         sa.Column("subject_id", sa.BigInteger(), nullable=False),
         sa.Column("split", sa.SmallInteger(), nullable=False),
+        sa.Column("arrived_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("input_hash", "subject_id", name=op.f("input_splits_pk")),
         sqlite_with_rowid=False,
     )
@@ -556,17 +557,17 @@ def upgrade() -> None:
     )
     op.create_table(
         "holdout_uses",
-        sa.Column("dataset_id", _ID, nullable=False),
+        sa.Column("subject_id", _ID, nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("experiment_id", _ID, nullable=False),
-        sa.Column("dataset_revision", sa.BigInteger(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["dataset_id"], ["datasets.id"], name=op.f("holdout_uses_dataset_id_fk")
-        ),
+        sa.Column("taken_at", sa.Double(), nullable=False),
         sa.ForeignKeyConstraint(
             ["experiment_id"], ["experiments.id"], name=op.f("holdout_uses_experiment_id_fk")
         ),
-        sa.PrimaryKeyConstraint("dataset_id", "number", name=op.f("holdout_uses_pk")),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name=op.f("holdout_uses_subject_id_fk")
+        ),
+        sa.PrimaryKeyConstraint("subject_id", "number", name=op.f("holdout_uses_pk")),
         sa.UniqueConstraint("experiment_id", name=op.f("holdout_uses_experiment_id_unique")),
     )
     op.create_table(
