@@ -29,7 +29,10 @@ def command(workspace: Path, profile: Profile) -> list[str]:
     mounts = sorted({*system, *readable, *writable})
     for path in mounts:
         words += ["--bind" if path in writable else "--ro-bind", str(path), str(path)]
-    for path in _sightings(absolute(profile.hidden), mounts):
+    for link in _links_to_python():
+        if not any(link.is_relative_to(mount) for mount in mounts):
+            words += ["--symlink", str(link.resolve()), str(link)]
+    for path in _sightings(absolute(profile.hidden), mounts, needed=system):
         words += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
     words += ["--bind", str(workspace), str(workspace), "--chdir", str(workspace)]
     return [*words, "--remount-ro", "/dev", "--remount-ro", "/", "--"]
@@ -42,7 +45,14 @@ def _programs() -> Iterator[Path]:
             yield Path(prefix, part)
 
 
-def _sightings(hidden: list[Path], mounts: list[Path]) -> list[Path]:
+def _links_to_python() -> Iterator[Path]:
+    path = Path(sys.executable)
+    while path.is_symlink():
+        yield path
+        path = Path(os.path.normpath(path.parent / path.readlink()))
+
+
+def _sightings(hidden: list[Path], mounts: list[Path], needed: list[Path]) -> list[Path]:
     """Every place where a mount would show something hidden, under whatever name."""
     places = set()
     for secret in (path.resolve() for path in hidden if path.exists()):
@@ -50,6 +60,6 @@ def _sightings(hidden: list[Path], mounts: list[Path]) -> list[Path]:
             source = mount.resolve()
             if secret.is_relative_to(source):
                 places.add(mount / secret.relative_to(source))
-            elif source.is_relative_to(secret):
+            elif source.is_relative_to(secret) and mount not in needed:
                 places.add(mount)
     return sorted(places, reverse=True)
