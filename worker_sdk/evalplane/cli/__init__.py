@@ -25,6 +25,7 @@ COMMANDS = {
     "suite": "Grade what an agent builds.",
     "propose": "Ask for a change to go live, on evidence.",
     "proposal": "Read, follow and decide proposals.",
+    "review": "Have a model turn failures into a proposal.",
     "policy": "Set what evidence a proposal needs.",
     "trace": "Read traces, and turn one into an item.",
     "feedback": "Rate sessions and traces, or read the ratings.",

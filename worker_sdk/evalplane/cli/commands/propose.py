@@ -11,6 +11,8 @@ from evalplane.cli.proposals.change import read_change
 from evalplane.cli.terminal import tell_note
 from evalplane.v1.proposals_pb2 import PROPOSAL_STATE_GATHERING, Proposal
 
+Hold = Annotated[bool, typer.Option("--hold", help="Leave promotion to `proposal promote`.")]
+
 
 class Aim(StrEnum):
     score = "score"
@@ -33,9 +35,7 @@ def command(
     aim: Annotated[
         Aim, typer.Option(help="Cost and speed must show a saving, at a score no worse.")
     ] = Aim.score,
-    hold: Annotated[
-        bool, typer.Option("--hold", help="Leave promotion to `proposal promote`.")
-    ] = False,
+    hold: Hold = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the diff and the forecast; store nothing.")
     ] = False,
