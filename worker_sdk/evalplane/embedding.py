@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING
 
 from evalplane.errors import EvalplaneError
 
-__all__ = ["Listening", "ServerSettings", "embedded", "serve"]
+__all__ = ["Listening", "ServerSettings", "embedded", "serve", "stats"]
 
 if TYPE_CHECKING:
+    from evalplane_server import stats
     from evalplane_server.serving import Listening, ServerSettings, embedded, serve
 else:
 
@@ -15,8 +16,9 @@ else:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         try:
             import evalplane_server.serving
+            import evalplane_server.stats
         except ModuleNotFoundError as error:
             raise EvalplaneError(
                 f"running a server here needs {error.name}; pip install 'evalplane[server]'"
             ) from None
-        return getattr(evalplane_server.serving, name)
+        return getattr(evalplane_server if name == "stats" else evalplane_server.serving, name)

@@ -1,0 +1,1 @@
+"""Running a suite from the command line, and reporting on it."""
