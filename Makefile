@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 STUBS := worker_sdk/evalplane/v1
+TYPESCRIPT := examples/typescript_worker
 
-.PHONY: help demo test check format generate bench constraints
+.PHONY: help demo test check format generate bench constraints typescript-worker
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
 
 demo: .venv/installed ## Run a whole experiment, with no model or key
 	@$(BIN)/evalplane demo
@@ -33,6 +34,8 @@ generate: .venv-protoc/installed ## Generate the stubs from the protos
 	rm -f $(STUBS)/*_pb2*
 	$(call protoc,worker_sdk)
 
+typescript-worker: $(TYPESCRIPT)/dist/worker.js ## Build the TypeScript worker, with Node
+
 bench: .venv/installed .venv-pgqueuer/installed ## Measure speed against PgQueuer
 	$(BIN)/python -m benchmarks $(ARGS)
 
@@ -54,6 +57,14 @@ constraints: .venv/installed ## Pin the versions that are installed now
 	$(PYTHON) -m venv .venv-pgqueuer
 	.venv-pgqueuer/bin/pip install --quiet 'pgqueuer[asyncpg]==1.6.0' uvloop
 	@touch $@
+
+$(TYPESCRIPT)/node_modules/installed: $(TYPESCRIPT)/package-lock.json
+	cd $(TYPESCRIPT) && npm ci --ignore-scripts --no-audit --no-fund
+	@touch $@
+
+$(TYPESCRIPT)/dist/worker.js: $(TYPESCRIPT)/node_modules/installed buf.gen.yaml \
+		$(wildcard $(TYPESCRIPT)/src/*.ts protos/evalplane/v1/*.proto)
+	cd $(TYPESCRIPT) && npm run --silent generate && npm run --silent build
 
 protoc = PATH="$(CURDIR)/.venv-protoc/bin:$$PATH" python -m grpc_tools.protoc --proto_path=protos \
 	--python_out=$(1) --grpc_python_out=$(1) --mypy_out=quiet:$(1) --mypy_grpc_out=quiet:$(1) \
