@@ -34,6 +34,15 @@ def test_bad_feedback_is_refused_by_name(cli, session):
         session.feedback(SUBJECT, sticky_key="ann", trace_id="ab" * 16, name="liked", value=1)
 
 
+@pytest.mark.parametrize("key", [0, "long " * 100, "two\nlines"], ids=["zero", "long", "lines"])
+def test_feedback_takes_any_key_that_resolve_takes(session, key):
+    session.resolve(SUBJECT, sticky_key=key)
+
+    session.feedback(SUBJECT, sticky_key=key, name="liked", value=1)
+
+    assert [each.value for each in session.list_feedback(SUBJECT, sticky_key=key)] == [1]
+
+
 async def test_trace_can_be_rated_as_soon_as_it_has_ended(session):
     async with evalplane.AsyncClient() as app:
         with app.harness_tracer("sums") as traced:

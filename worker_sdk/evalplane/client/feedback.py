@@ -6,6 +6,7 @@ from numbers import Real
 from evalplane.client.tracing import TracingCalls
 from evalplane.errors import InvalidInput
 from evalplane.free_text import check_label, quoted, storable
+from evalplane.resolving import wire_key
 from evalplane.v1 import feedback_pb2 as pb
 from evalplane.v1.feedback_pb2_grpc import FeedbackServiceStub
 from evalplane.worker import current_run
@@ -20,7 +21,7 @@ class FeedbackCalls(TracingCalls):
         self,
         subject: str,
         *,
-        sticky_key: str | None = None,
+        sticky_key: object = None,
         trace_id: str | None = None,
         name: str,
         value: float,
@@ -49,7 +50,7 @@ class FeedbackCalls(TracingCalls):
         return self._call(self._feedback.SendFeedback, request).feedback
 
     def retract_feedback(
-        self, subject: str, *, sticky_key: str | None = None, trace_id: str | None = None, name: str
+        self, subject: str, *, sticky_key: object = None, trace_id: str | None = None, name: str
     ) -> None:
         """Take feedback back, if there is any. Inside a run this does nothing."""
         if current_run():
@@ -65,7 +66,7 @@ class FeedbackCalls(TracingCalls):
         subject: str,
         *,
         name: str | None = None,
-        sticky_key: str | None = None,
+        sticky_key: object = None,
         trace_id: str | None = None,
         at_most: float | None = None,
     ) -> Iterator[pb.Feedback]:
@@ -73,16 +74,17 @@ class FeedbackCalls(TracingCalls):
         request = pb.ListFeedbackRequest(
             subject=subject,
             name=name or "",
-            sticky_key=sticky_key or "",
+            sticky_key=wire_key(sticky_key),
             trace_id=trace_id or "",
             at_most=at_most,
         )
         return self._list(self._feedback.ListFeedback, request, lambda page: page.feedback)
 
 
-def _target(subject: str, sticky_key: str | None, trace_id: str | None) -> pb.FeedbackTarget:
-    if sticky_key and not trace_id:
-        return pb.FeedbackTarget(subject=subject, sticky_key=storable(sticky_key))
-    if trace_id and not sticky_key:
+def _target(subject: str, sticky_key: object, trace_id: str | None) -> pb.FeedbackTarget:
+    key = wire_key(sticky_key)
+    if key and not trace_id:
+        return pb.FeedbackTarget(subject=subject, sticky_key=key)
+    if trace_id and not key:
         return pb.FeedbackTarget(subject=subject, trace_id=storable(trace_id))
     raise InvalidInput("feedback needs either a sticky key or a trace id, and not both")

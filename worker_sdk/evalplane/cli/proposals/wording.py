@@ -37,7 +37,7 @@ def standing(proposal: pb.Proposal) -> str:
 def reason(proposal: pb.Proposal) -> str:
     """Empty when it would only repeat the standing."""
     repeats = proposal.reason in ("", f"it {_STANDINGS.get(proposal.state)}")
-    return "" if repeats else sentence(proposal.reason)
+    return "" if repeats or trials.is_on_trial(proposal) else sentence(proposal.reason)
 
 
 def verdict(proposal: pb.Proposal) -> str:
