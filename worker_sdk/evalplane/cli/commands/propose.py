@@ -9,7 +9,7 @@ from evalplane.cli.files import read_text
 from evalplane.cli.proposals.awaiting import Awaiting, exit_by_state, follow, show, taken_over
 from evalplane.cli.proposals.change import read_change
 from evalplane.cli.terminal import tell_note
-from evalplane.v1.proposals_pb2 import PROPOSAL_STATE_GATHERING, Proposal
+from evalplane.v1.proposals_pb2 import Proposal
 
 Hold = Annotated[bool, typer.Option("--hold", help="Leave promotion to `proposal promote`.")]
 
@@ -76,8 +76,6 @@ def command(
             proposal = answer.proposal
             if answer.existed:
                 tell_note(f"this change was proposed before, as proposal {proposal.id}")
-            if hold and not proposal.hold and proposal.state == PROPOSAL_STATE_GATHERING:
-                tell_note("that one is not held, so it goes live if it passes")
             return proposal if dry_run else taken_over(plane, proposal, pool)
 
         if dry_run:
