@@ -64,13 +64,13 @@ class ScriptedStream:
     def ack(self, *results):
         self.send(ack=pb.Ack(stored=[result.claim for result in results]))
 
-    def next(self, part):
-        """The next frame that has `part`."""
+    def next(self, *parts):
+        """The next frame that has one of `parts`."""
         while True:
             frame = self._rpc.take_request()
             self.frames.append(frame)
             self._results += frame.complete.results
-            if frame.HasField(part):
+            if any(map(frame.HasField, parts)):
                 return frame
 
     def results(self, count):

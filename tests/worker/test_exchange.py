@@ -19,14 +19,6 @@ async def echo(run):
 
 
 @pytest.fixture
-def gate():
-    """What stuck functions wait for."""
-    event = threading.Event()
-    yield event
-    event.set()
-
-
-@pytest.fixture
 def log_lines():
     lines, handler = queue.SimpleQueue(), logging.Handler()
     handler.emit = lambda record: lines.put(record.getMessage())
@@ -209,7 +201,7 @@ def test_run_that_a_blocked_loop_never_started_is_released_not_failed(server, ga
     async def block(run):
         gate.wait()
 
-    _, stream = server.start(block)
+    _, stream = server.start(block, welcome={"heartbeat": 0.05})
     stream.assign(assigned(0), assigned(1, timeout=0.05))
     frame = stream.next("release")
     assert (list(frame.release.claims), frame.HasField("complete")) == ([claim(1)], False)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import http.server
-import json
 import math
 import signal
 import subprocess
@@ -13,7 +12,6 @@ import urllib.request
 
 import pytest
 
-import evalplane
 from evalplane import errors
 from evalplane.connection import Endpoint
 from evalplane.v1.experiments_pb2 import (
@@ -24,35 +22,8 @@ from evalplane.v1.experiments_pb2 import (
 from evalplane.worker import AsyncEvalWorker, EvalWorker, Result, RunSummary
 from tests.support.postgres import free_port
 from tests.support.processes import ServerProcess, environment_for
+from tests.worker.desk import SUBJECT, Desk
 from tests.worker.scripted_server import PATIENCE
-
-SUBJECT = "harness:desk"
-
-
-class Desk:
-    def __init__(self, endpoint):
-        self.endpoint = endpoint
-        self.plane = evalplane.Client(address=endpoint.address, api_key=endpoint.api_key)
-        self.plane.create_version(SUBJECT, {})
-
-    def experiment(self, inputs, **options):
-        self.plane.import_items("cases", [{"input": one} for one in inputs], subject=SUBJECT)
-        self.id = self.plane.create_experiment(SUBJECT, dataset="cases", candidate=1, **options).id
-
-    def worker(self, run, kind=EvalWorker, **options):
-        return kind(self.endpoint, subjects=[SUBJECT], run=run, **options)
-
-    def runs(self):
-        """Once the experiment has ended, by input."""
-        self.plane.wait_for_experiment(self.id, timeout=PATIENCE)
-        return {json.loads(run.item.input_json): run for run in self.plane.export_runs(self.id)}
-
-
-@pytest.fixture
-def desk(sqlite_endpoint):
-    made = Desk(sqlite_endpoint)
-    with made.plane:
-        yield made
 
 
 def test_start_says_in_one_line_what_is_wrong(desk):
@@ -67,6 +38,18 @@ def test_start_says_in_one_line_what_is_wrong(desk):
             with pytest.raises(kind, match=r"\A.+\Z"):
                 call()
             worker.stop()
+
+
+async def test_subjects_may_be_a_function_that_is_called_when_work_begins(desk):
+    for kind in (EvalWorker, AsyncEvalWorker):
+        for begin in ("start", "run_once"):
+            found = []
+            worker = kind(desk.endpoint, subjects=found.copy, run=print)
+            with pytest.raises(errors.InvalidInput, match="at least one subject"):
+                await getattr(worker, begin)()
+            found.append("harness:nobody")
+            with pytest.raises(errors.NotFound, match="harness:nobody"):
+                await getattr(worker, begin)()
 
 
 def test_run_once_loop_finishes_an_experiment_whose_runs_throw_once(endpoint):

@@ -37,8 +37,8 @@ class _Worker:
     def __init__(
         self,
         endpoint: Endpoint,
+        subjects: Iterable[str] | Callable[[], Iterable[str]],
         *,
-        subjects: Iterable[str],
         run: Callable[[Run], object],
         grade: Callable[[Any, Any], object] | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
@@ -47,9 +47,8 @@ class _Worker:
         worker_id: str | None = None,
         loop: asyncio.AbstractEventLoop | None = None,
     ) -> None:
-        names = [subjects] if isinstance(subjects, str) else list(subjects)
-        if not names:
-            raise InvalidInput("a worker needs at least one subject, such as harness:support-desk")
+        self._finder = subjects if callable(subjects) else None
+        names = [] if callable(subjects) else _names(subjects)
         if not isinstance(concurrency, int) or not 1 <= concurrency <= limits.CREDIT:
             raise InvalidInput(
                 f"concurrency is {concurrency!r}; it must be from 1 to {limits.CREDIT:,}"
@@ -75,6 +74,10 @@ class _Worker:
         """The totals so far."""
         return self._lifecycle.summary
 
+    def _find_subjects(self) -> None:
+        if self._finder:
+            self._greeting.subjects[:] = _names(self._finder())
+
     def _hello(self) -> Hello:
         hello = Hello(worker_id=self.worker_id, process=_PROCESS_SALT ^ os.getpid())
         hello.MergeFrom(self._greeting)
@@ -84,11 +87,13 @@ class _Worker:
 class EvalWorker(_Worker):
     """Claims runs of `subjects`, calls `run` and `grade` on each, and delivers the results.
 
+    If `subjects` is a function, each `start` calls it, or else the first `run_once`.
     Async functions run on `loop`, by default on a loop thread of the worker's own.
     """
 
     def start(self) -> None:
         """Begin to serve in the background. Return once the server has welcomed the worker."""
+        self._find_subjects()
         shutdown.register(self._lifecycle)
         shutdown.drain_on_sigterm()
         try:
@@ -111,6 +116,8 @@ class EvalWorker(_Worker):
 
     def run_once(self) -> RunSummary:
         """Claim up to `concurrency` runs, execute them and wait until they are stored."""
+        if not self._greeting.subjects:
+            self._find_subjects()
         shutdown.register(self._lifecycle)
         try:
             return self._lifecycle.run_once()
@@ -136,6 +143,7 @@ class AsyncEvalWorker(_Worker):
     """As EvalWorker, but awaitable, and async functions run on the caller's event loop."""
 
     async def start(self) -> None:
+        await _on_thread(self._find_subjects)
         shutdown.drain_on_sigterm()
         try:
             await self._claim(self._lifecycle.start)
@@ -151,6 +159,8 @@ class AsyncEvalWorker(_Worker):
             await _on_thread(self._lifecycle.wait)
 
     async def run_once(self) -> RunSummary:
+        if not self._greeting.subjects:
+            await _on_thread(self._find_subjects)
         return await self._claim(self._lifecycle.run_once)
 
     async def run_until_signalled(self, grace: float = DEFAULT_GRACE) -> None:
@@ -174,6 +184,13 @@ class AsyncEvalWorker(_Worker):
         except asyncio.CancelledError:
             await self.stop(0)
             raise
+
+
+def _names(subjects: Iterable[str]) -> list[str]:
+    names = [subjects] if isinstance(subjects, str) else list(subjects)
+    if not names:
+        raise InvalidInput("a worker needs at least one subject, such as harness:support-desk")
+    return names
 
 
 def _grace_after(error: BaseException | None) -> float:

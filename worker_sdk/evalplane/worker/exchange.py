@@ -11,6 +11,7 @@ from evalplane.worker.abort import AbortReason
 from evalplane.worker.job import Job, UserFunction
 from evalplane.worker.ledger import Ledger
 from evalplane.worker.runner import Runner
+from evalplane.worker.stalls import TICK_SECONDS, Stalls
 from evalplane.worker.stream import Stream
 
 _ABORT_REASONS = {
@@ -38,8 +39,7 @@ class Exchange:
         self.stay_until = 0.0  # keeps an idle stream open
         self._run = run
         self._grade = grade
-        self._alarm: threading.Timer | None = None
-        self._alarm_at = math.inf
+        self._keeping_time = False
 
     @property
     def needs_stream(self) -> bool:
@@ -61,6 +61,8 @@ class Exchange:
                 return None
             now, ledger, frame = time.monotonic(), self.ledger, WorkerFrame()
             ledger.collect()
+            if now >= stream.heartbeat_due:
+                ledger.before_heartbeat(now)
             if results := ledger.take_results(stream.welcome.limits.batch_bytes):
                 frame.complete.results.extend(results)
             if ledger.releases:
@@ -88,21 +90,13 @@ class Exchange:
             ledger.acknowledge(frame.ack)
             if frame.HasField("assign") and not stream.said_goodbye:  # which released them all
                 self._accept(stream, frame.assign, now)
-            if frame.aborts:
-                for abort in frame.aborts:
-                    reason = _ABORT_REASONS.get(abort.reason, AbortReason.NO_LONGER_NEEDED)
-                    ledger.abort([abort.claim], reason, now)
-                self._set_alarm(ledger.next_due())
+            for abort in frame.aborts:
+                reason = _ABORT_REASONS.get(abort.reason, AbortReason.NO_LONGER_NEEDED)
+                ledger.abort([abort.claim], reason, now)
             # In full flow the sender has nothing to learn from a reply, and is left asleep.
             in_full_flow = self.demand is Demand.STEADY and ledger.free_slots == stream.credit
             if not in_full_flow or ledger.releases or frame.aborts or frame.HasField("welcome"):
                 self.announce()
-
-    def reset_alarm(self) -> None:
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm_at = math.inf
-        self._set_alarm(self.ledger.next_due())
 
     def _add_claim(self, stream: Stream, frame: WorkerFrame) -> None:
         if self.demand is Demand.NONE:
@@ -129,9 +123,13 @@ class Exchange:
                 self.demand = Demand.NONE
         run, grade = self._run, self._grade
         if jobs := [Job(one, versions, run, grade, now) for one in runs[:wanted]]:
+            if not self._keeping_time:
+                threading.Thread(
+                    target=self._keep_time, args=(Stalls(),), name="evalplane-time", daemon=True
+                ).start()
+                self._keeping_time = True
             self.runner.start(jobs, on_loop=run.is_async)
             self.ledger.add(jobs)
-            self._set_alarm(min(job.deadline for job in jobs))
 
     def _finished(self, job: Job) -> None:
         self.ledger.finished.append(job)
@@ -142,22 +140,18 @@ class Exchange:
             self.ledger.collect()
             self.announce()
 
-    def _set_alarm(self, at: float) -> None:
-        """One timer serves all runs, and is replaced only for an earlier deadline."""
-        if at >= self._alarm_at:
-            return
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm = threading.Timer(at - time.monotonic(), self._pass_time)
-        self._alarm.daemon = True
-        self._alarm_at = at
-        self._alarm.start()
-
-    def _pass_time(self) -> None:
-        with self.changed:
-            self.ledger.pass_time(time.monotonic())
-            self.reset_alarm()
-            self.announce()
+    def _keep_time(self, stalls: Stalls) -> None:
+        ledger = self.ledger
+        while True:
+            time.sleep(TICK_SECONDS)
+            with self.changed:
+                now = time.monotonic()
+                stalls.tick(ledger.running.values(), self.runner.loop_in_use, now)
+                ledger.pass_time(now)
+                self.announce()
+                if not ledger.awaits_time:
+                    self._keeping_time = False
+                    return
 
 
 def _heartbeat_seconds(welcome: leases_pb2.Welcome) -> float:

@@ -70,6 +70,9 @@ class Job:
         pins = [versions[version_id] for version_id in pinned] if pinned else ()
         self.run = Run(assigned, versions[assigned.version_id], pins)
         self.deadline = now + (assigned.timeout_seconds or math.inf)
+        # The server's deadline gives no time back, and its clock goes on while this machine sleeps.
+        self.overdue_at = time.time() + (self.deadline - now)
+        self.on_loop = run.is_async
         self.next: UserFunction | None = run
         self._assigned = assigned
         self._grade = grade
@@ -104,8 +107,20 @@ class Job:
         message = "CancelledError: the worker's event loop cancelled the run"
         self._end(RunError(kind=ERROR_KIND_INFRASTRUCTURE, message=message))
 
+    def give_back(self, seconds: float, now: float) -> None:
+        """Count the last `seconds` neither toward the timeout nor as the run's."""
+        self.deadline += seconds
+        if self.started_at is not None:
+            self.started_at = min(self.started_at + seconds, now)
+
+    def held_up(self) -> RunResult:
+        message = "the worker was frozen, or its event loop blocked, for too much of the run's time"
+        return self._result(RunError(kind=ERROR_KIND_INFRASTRUCTURE, message=message))
+
     def timed_out(self) -> RunResult:
         """The result to send in place of the job's own, which may still be in the making."""
+        if self._output_json is None:
+            self._stop_clock()
         blamed = self._blamed
         who = "the grader" if blamed == ERROR_KIND_GRADER else "the run"
         message = f"TimeoutError: {who} timed out after {self._assigned.timeout_seconds:g} s"

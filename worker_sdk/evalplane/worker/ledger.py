@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,6 +18,10 @@ log = logging.getLogger("evalplane")
 
 # How long aborted code may take to return before it is reported.
 ABORT_SECONDS = 1.0
+# How much sooner the server may find a run overdue, having started its clock first.
+HEAD_START_SECONDS = 1.0
+# Runs that hold each other up every time must not be released for ever.
+RELEASED_ATTEMPTS = 5
 
 # With the attempt, since a run can come back while the thread of its last attempt lingers.
 _Key = tuple[int, int, int]
@@ -50,6 +55,7 @@ class Ledger:
         self._written_off: set[_Key] = set()
         self._logged_errors: set[tuple[int, int]] = set()
         self._claimed = self._completed = self._failed = 0
+        self._heartbeat_at = -math.inf
 
     @property
     def summary(self) -> RunSummary:
@@ -133,6 +139,21 @@ class Ledger:
         for job in list(self.running.values()):
             self._release(job, AbortReason.WORKER_STOPPING, now)
 
+    def before_heartbeat(self, now: float) -> None:
+        """Give up the runs that have time left here, but that the server is about to time out.
+
+        It does so at the second heartbeat that lists a run as overdue, and blames the agent.
+        """
+        last, self._heartbeat_at = self._heartbeat_at, time.time()
+        overdue_by = min(last + HEAD_START_SECONDS, self._heartbeat_at)
+        for key, job in list(self.running.items()):
+            if job.overdue_at > overdue_by or job.deadline <= now:
+                continue
+            if job.claim.attempt <= RELEASED_ATTEMPTS:
+                self._release(job, AbortReason.TIMED_OUT, now)
+            else:
+                self._time_out(key, job, job.held_up(), now)
+
     def write_off(self) -> None:
         """Count the results without an Ack as failed, but go on trying to deliver them."""
         self._failed += len(self._unacknowledged) - len(self._written_off)
@@ -152,8 +173,7 @@ class Ledger:
             if job.started_at is None:  # another run blocked the loop: not this one's failure
                 self._release(job, AbortReason.TIMED_OUT, now)
             else:
-                self._queue(key, job, job.timed_out())
-                self._abort(job, AbortReason.TIMED_OUT, now)
+                self._time_out(key, job, job.timed_out(), now)
         for job in [job for job, due in self.lingering.items() if due <= now]:
             self.lingering[job] = math.inf
             log.warning(
@@ -162,9 +182,9 @@ class Ledger:
                 job.claim.experiment_id,
             )
 
-    def next_due(self) -> float:
-        deadlines = (job.deadline for job in self.running.values())
-        return min((*deadlines, *self.lingering.values()), default=math.inf)
+    @property
+    def awaits_time(self) -> bool:
+        return bool(self.running) or any(due < math.inf for due in self.lingering.values())
 
     def _queue(self, key: _Key, job: Job, result: RunResult) -> None:
         self._unacknowledged[key] = job, result
@@ -182,6 +202,10 @@ class Ledger:
         del self.running[_key(job.claim)]
         self.lingering[job] = now + ABORT_SECONDS
         self._abort_job(job, reason)
+
+    def _time_out(self, key: _Key, job: Job, result: RunResult, now: float) -> None:
+        self._queue(key, job, result)
+        self._abort(job, AbortReason.TIMED_OUT, now)
 
     def _release(self, job: Job, reason: AbortReason, now: float) -> None:
         self._abort(job, reason, now)

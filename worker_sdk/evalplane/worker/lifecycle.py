@@ -143,7 +143,7 @@ class Lifecycle:
         ledger.release_running(time.monotonic())
         exchange.announce()
         # Aborted runs get a moment to clean up; those already reported have had theirs.
-        self._changed.wait_for(lambda: ledger.next_due() == math.inf, ABORT_SECONDS)
+        self._changed.wait_for(lambda: not ledger.awaits_time, ABORT_SECONDS)
         if not self._changed.wait_for(lambda: not self._connecting, GOODBYE_SECONDS):
             ledger.drop_results()
             if exchange.stream:
@@ -170,7 +170,6 @@ class Lifecycle:
             self._connecting = False
             self._changed.notify_all()
             exchange.runner.end_threads()
-            exchange.reset_alarm()
 
     def _serve_a_stream(self) -> EvalplaneError | None:
         """Serve one stream, without the lock meanwhile, and return what broke it."""

@@ -25,6 +25,11 @@ class Runner:
         self._own_loop: LoopThread | None = None
         self._threads = ThreadPool()
 
+    @property
+    def loop_in_use(self) -> asyncio.AbstractEventLoop | None:
+        own_loop = self._own_loop
+        return self.callers_loop or (own_loop.loop if own_loop else None)
+
     def start(self, jobs: Sequence[Job], *, on_loop: bool) -> None:
         """Raise RuntimeError, with no job started, if the loop is closed or threads run out."""
         if on_loop:
@@ -112,6 +117,7 @@ class Runner:
         self._finished(job)
 
     def _move(self, job: Job, *, on_loop: bool, pending: Awaitable[object] | None = None) -> None:
+        job.on_loop = on_loop
         try:
             if on_loop:
                 self._loop().call_soon_threadsafe(self._create_tasks, [job], pending)
