@@ -1,11 +1,13 @@
 """What evalplane costs inside an app: resolving, sending spans, and being imported."""
 
+import contextlib
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import grpc
@@ -17,9 +19,12 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from benchmarks import plane
 from evalplane.connection import Endpoint
+from evalplane.v1.proposals_pb2 import TRIAL_STATE_RUNNING
 
 BOOTSTRAP = {"system": "Be kind. " * 200, "model": "small", "tools": ["refund", "look_up"]}
 RESOLVES = 100_000
+NEW_KEYS, CALLERS = 2_000, 16
+TRIAL = 'evidence = ["trial"]\n[trial]\noutcome = "resolved"\nshare = 0.5\n'
 TRACES, SPANS_PER_TRACE = 2_500, 8
 EXPORT_BATCH = 512  # a stock exporter's
 IMPORT_ROUNDS = 15
@@ -33,7 +38,17 @@ for name in os.listdir(evalplane.v1.__path__[0]):
 """
 
 
-def repeated_resolve():
+@contextlib.contextmanager
+def fresh_app(database_url):
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        mock.patch.dict(os.environ, EVALPLANE_CACHE_DIR=cache),
+        plane.fresh_server(database_url) as (client, _),
+    ):
+        yield client
+
+
+def repeated_resolve(sticky_key=None):
     """Return the microseconds that one takes, and the requests that all of them made."""
     requests = []
 
@@ -47,20 +62,32 @@ def repeated_resolve():
     def counted_channel(endpoint):
         return grpc.intercept_channel(open_channel(endpoint), Counting())
 
-    with (
-        tempfile.TemporaryDirectory() as cache,
-        mock.patch.dict(os.environ, EVALPLANE_CACHE_DIR=cache),
-        mock.patch.object(Endpoint, "open_channel", counted_channel),
-        plane.fresh_server(None) as (client, _),
-    ):
+    with mock.patch.object(Endpoint, "open_channel", counted_channel), fresh_app(None) as client:
 
         def resolve():
-            return client.resolve(plane.SUBJECT, bootstrap=BOOTSTRAP)
+            return client.resolve(plane.SUBJECT, bootstrap=BOOTSTRAP, sticky_key=sticky_key)
 
         assert resolve().source == "server"
         first = len(requests)
         seconds = timeit.timeit(resolve, number=RESOLVES)
         return seconds / RESOLVES * 1e6, len(requests) - first
+
+
+def new_keys_per_second(database_url, callers):
+    """In a live trial, where each key is also given its place."""
+    with fresh_app(database_url) as client, ThreadPoolExecutor(callers) as threads:
+        client.resolve(plane.SUBJECT, bootstrap=BOOTSTRAP)
+        client.set_policy(plane.SUBJECT, TRIAL)
+        proposal = client.propose(plane.SUBJECT, changes={"model": "large"}, title="Larger")
+        updates = client.watch_proposal(proposal.id)
+        next(update for update in updates if update.trial.state == TRIAL_STATE_RUNNING)
+
+        def resolve(key):
+            return client.resolve(plane.SUBJECT, sticky_key=key)
+
+        seconds, _ = plane.timed(lambda: list(threads.map(resolve, range(NEW_KEYS))))
+        assert client.get_proposal(proposal.id).trial.assigned_sessions == NEW_KEYS
+    return NEW_KEYS / seconds
 
 
 def export_requests():
@@ -121,11 +148,18 @@ def measure(postgres=None):
     rows = {
         "A repeated resolve of a 2 kB version, µs": f"{microseconds:.2f}",
         f"Requests made by {RESOLVES:,} of them": requests,
+        "A repeated resolve with a sticky key, µs": f"{repeated_resolve('a-session')[0]:.2f}",
     }
     exports = export_requests()
-    databases = {"SQLite": None} | ({"PostgreSQL": postgres.new_database()} if postgres else {})
-    for name, url in databases.items():
-        rows[f"Spans ingested per second, {name}"] = f"{spans_per_second(url, exports):,.0f}"
+    databases = {"SQLite": lambda: None} | (
+        {"PostgreSQL": postgres.new_database} if postgres else {}
+    )
+    for name, new_database in databases.items():
+        for callers in (1, CALLERS):
+            rate = new_keys_per_second(new_database(), callers)
+            rows[f"New sticky keys per second, {callers} at a time, {name}"] = f"{rate:,.0f}"
+        rate = spans_per_second(new_database(), exports)
+        rows[f"Spans ingested per second, {name}"] = f"{rate:,.0f}"
     own, stubs = import_milliseconds()
     rows["`import evalplane` and a `Client`, ms"] = f"{own:.0f}"
     rows["`import grpc` and the stubs, ms"] = f"{stubs:.0f}"

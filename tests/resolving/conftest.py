@@ -1,6 +1,8 @@
 import pytest
 
 import evalplane
+from evalplane.resolving import resolver
+from tests.resolving.waiting import PATIENCE
 from tests.support.processes import ServerProcess
 
 
@@ -15,6 +17,12 @@ def connect():
     yield connected
     for client in clients:
         client.close()
+
+
+@pytest.fixture
+def patient(monkeypatch):
+    """So that a busy machine does not pass for an outage."""
+    monkeypatch.setattr(resolver, "PATIENCE_SECONDS", PATIENCE)
 
 
 @pytest.fixture

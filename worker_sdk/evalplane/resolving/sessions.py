@@ -1,6 +1,5 @@
 """The versions that this process's sessions have, and the requests that find them out."""
 
-import functools
 import math
 import threading
 import time
@@ -35,9 +34,11 @@ class Session:
     trusted_until: float = -math.inf
     renew_at: float = math.inf
 
-    def held(self, live: Answer) -> Answer:
+    def serve(self, live: Answer, now: float) -> Answer:
         """Its own version, unless that may have been revoked."""
         given = self.given
+        if given is None:
+            self.trusted_until = now + IDLE_SECONDS
         if given is None or given.epoch < live.epoch:
             return live
         return given if live.source == "server" else given.outdated()
@@ -66,22 +67,28 @@ class Sessions:
         """Never blocks. A future has its answer within `patience`, and never an error."""
         now, can_ask = time.time(), live.source == "server"
         with self._lock:
+            if answered := self._asking.get(name):
+                return answered
             session = self._use(name)
-            waits = can_ask and session.must_ask(live, now)
-            if waits and name in self._asking:
-                return self._asking[name]
-            if not waits and session.given is None:
-                session.trusted_until = now + IDLE_SECONDS
-            if not waits and not (can_ask and now >= session.renew_at):
-                return session.held(live)
-            session.renew_at = now + DEADLINE_SECONDS if session.given else math.inf
-            answered: Future[Answer] = Future()
-            answered.set_running_or_notify_cancel()  # so that no one waiter cancels it for all
-            if waits:
-                self._asking[name] = answered
-            held = session.held(live)
-        self._ask(name, session, live, patience if waits else DEADLINE_SECONDS, answered)
-        return answered if waits else held
+            if can_ask and session.must_ask(live, now):
+                answered = self._asking[name] = Future()
+                answered.set_running_or_notify_cancel()  # so that no one waiter cancels it for all
+            elif can_ask and now >= session.renew_at:
+                session.renew_at = now + DEADLINE_SECONDS
+            else:
+                return session.serve(live, now)
+        if answered is None:
+            self._ask(name, session, live, DEADLINE_SECONDS, then=lambda: None)
+            return session.serve(live, now)
+
+        def settle() -> None:
+            with self._lock:
+                answer = session.serve(live, now)
+                del self._asking[name]
+            answered.set_result(answer)
+
+        self._ask(name, session, live, patience, then=settle)
+        return answered
 
     def _use(self, name: Name) -> Session:
         if session := self.known.get(name):
@@ -92,36 +99,34 @@ class Sessions:
         return self.known.setdefault(name, Session())
 
     def _ask(
-        self, name: Name, session: Session, live: Answer, seconds: float, answered: Future[Answer]
+        self, name: Name, session: Session, live: Answer, seconds: float, then: Callable[[], None]
     ) -> None:
         subject, sticky_key = name
         with self._lock:
             contents = {one.version_id or "": one for one in (*self._contents[subject], live)}
         request = ResolveRequest(subject=subject, sticky_key=sticky_key, known_version_ids=contents)
 
-        def settle(reply: Callable[[], ResolveResponse]) -> None:
+        def finish(call: "grpc.Future[ResolveResponse]") -> None:
             try:
-                self._take(session, reply(), contents)
-            except grpc.RpcError as failure:
-                self._fail(self._connection.endpoint.explain(failure))
+                self._take(session, call.result(), contents)
             except Exception as error:
-                self._fail(EvalplaneError(repr(error)))
+                self._report(error)
             finally:
-                with self._lock:
-                    if session.given is None:
-                        session.trusted_until = time.time() + IDLE_SECONDS
-                    if self._asking.get(name) is answered:
-                        del self._asking[name]
-                answered.set_result(session.held(live))
+                then()
 
         try:
-            call = ResolveServiceStub(self._connection._channel).Resolve.future(
+            ResolveServiceStub(self._connection._channel).Resolve.future(
                 request, timeout=seconds, metadata=self._connection.endpoint.metadata
-            )
+            ).add_done_callback(finish)
         except Exception as error:  # such as that the client was closed meanwhile
-            settle(functools.partial(_raise, error))
+            self._report(error)
+            then()
+
+    def _report(self, error: Exception) -> None:
+        if isinstance(error, grpc.RpcError):
+            self._fail(self._connection.endpoint.explain(error))
         else:
-            call.add_done_callback(lambda done: settle(done.result))
+            self._fail(EvalplaneError(repr(error)))
 
     def _take(self, session: Session, reply: ResolveResponse, contents: dict[str, Answer]) -> None:
         if not reply.HasField("renew_after"):  # only an app's key has sessions
@@ -135,7 +140,3 @@ class Sessions:
             session.given = content._replace(epoch=reply.epoch)
             session.renew_at = now + renew_after
             session.trusted_until = now + TRUSTED_RENEWALS * renew_after
-
-
-def _raise(error: Exception) -> ResolveResponse:
-    raise error
