@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from benchmarks import in_app, scale, throughput, trials, verdicts
+from benchmarks import in_app, leases, scale, throughput, trials, verdicts
 from tests.support.postgres import find_programs, throwaway_postgres
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-tables = ["throughput", "scale", "in-app", "verdicts", "trials"]
+tables = ["throughput", "scale", "in-app", "leases", "verdicts", "trials"]
 parser.add_argument("table", nargs="?", choices=tables, default="throughput")
 parser.add_argument("--size", type=int, help="runs, items or proposals, as the table has it")
 parser.add_argument("--rounds", type=int, default=3)
@@ -23,6 +23,8 @@ else:
     with throwaway_postgres() as postgres:
         if options.table == "throughput":
             throughput.measure(postgres, options.size or 50_000, options.rounds)
+        elif options.table == "leases":
+            leases.measure(postgres, options.size or 1_000)
         elif options.table == "in-app":
             in_app.measure(postgres)
         else:

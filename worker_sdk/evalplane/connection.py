@@ -1,7 +1,9 @@
 """Where the server is, the channel to it, and its statuses as errors."""
 
+import contextlib
 import ipaddress
 import os
+import socket
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -26,6 +28,7 @@ _CHANNEL_OPTIONS = (
     # A shared pool would hand a new channel the backoff of an old one.
     ("grpc.use_local_subchannel_pool", 1),
 )
+_ANY_REPLICA = '{"loadBalancingConfig": [{"pick_first": {"shuffleAddressList": true}}]}'
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Endpoint:
     """A server and the key to it.
 
     `HOST:PORT` is plain text on loopback and TLS elsewhere. `grpc://` and `grpcs://` choose.
+    Several replicas' addresses may stand between commas; a channel takes any one that answers.
     """
 
     address: str
@@ -50,7 +54,7 @@ class Endpoint:
         ).strip()
         api_key = api_key or os.environ.get("EVALPLANE_API_KEY")
         # The local admin key never leaves this machine unasked.
-        if not api_key and is_loopback(split_address(address)[0]):
+        if not api_key and all(is_loopback(host) for host, _ in _places(address)):
             api_key = _read(local.admin_key_file)
         if not api_key:
             raise errors.Unauthenticated(
@@ -67,10 +71,15 @@ class Endpoint:
         return (("authorization", f"Bearer {self.api_key}"),)
 
     def open_channel(self) -> grpc.Channel:
-        host, port = split_address(self.address)
-        target, local = join_address(host, port), is_loopback(host)
-        options = (*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not local)))
-        scheme = self.address.rpartition("://")[0] or ("grpc" if local else "grpcs")
+        places = _places(self.address)
+        target, local = join_address(*places[0]), all(is_loopback(host) for host, _ in places)
+        options: list[tuple[str, object]] = [*_CHANNEL_OPTIONS]
+        options.append(("grpc.enable_http_proxy", int(not local and len(places) == 1)))
+        if places[1:] and (found := _looked_up(places)):
+            options += [("grpc.default_authority", target), ("grpc.service_config", _ANY_REPLICA)]
+            target = f"ipv6:{','.join(found)}"
+        schemes = {one.strip().rpartition("://")[0] for one in self.address.split(",")} - {""}
+        scheme = ",".join(schemes) or ("grpc" if local else "grpcs")
         if scheme == "grpc":
             return grpc.insecure_channel(target, options)
         if scheme != "grpcs":
@@ -91,6 +100,20 @@ class Endpoint:
             )
         kinds = {kind.status: kind for kind in errors.EvalplaneError.__subclasses__()}
         return kinds.get(status, errors.EvalplaneError)(details or status.lower())
+
+
+def _places(addresses: str) -> list[tuple[str, int]]:
+    return [split_address(address.strip()) for address in addresses.split(",")]
+
+
+def _looked_up(places: list[tuple[str, int]]) -> list[str]:
+    """gRPC takes a list only of IP addresses, and of one family."""
+    found = []
+    for host, port in places:
+        with contextlib.suppress(OSError, UnicodeError):
+            for *_, (ip, *_) in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM):
+                found.append(join_address(f"{ip}" if ":" in f"{ip}" else f"::ffff:{ip}", port))
+    return found
 
 
 def split_address(address: str) -> tuple[str, int]:

@@ -14,6 +14,9 @@ from evalplane_server.access.seal import check_split
 from evalplane_server.datasets.items import pack_tags
 from evalplane_server.fields import json_body
 
+# More than a batch of the smallest items has.
+MOST_ITEMS_PER_MESSAGE = 1_000_000
+
 
 def _hash(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:16]
@@ -31,6 +34,10 @@ class Intake:
 
     def rows(self, upload_id: int, new_items: Sequence[pb.NewItem]) -> list[tuple[Any, ...]]:
         """The next rows of `uploaded_items`."""
+        if len(new_items) > MOST_ITEMS_PER_MESSAGE:
+            raise InvalidInput(
+                f"a message may have {MOST_ITEMS_PER_MESSAGE:,} items; stream them in several"
+            )
         is_admin = self.caller.has(Role.ADMIN)
         rows = []
         for item in new_items:

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, exc, make_url
+from sqlalchemy import URL, Connection, exc, make_url
 
 from evalplane.errors import InvalidInput, Unavailable
 from evalplane_server.background import every
@@ -50,7 +50,9 @@ class Database:
         return await self._shielded(lambda tx: query(tx, *args, **kwargs), writes=True)
 
     async def listen_to_replicas(self) -> None:
+        """Returns when the connection breaks, and at once if there is none to listen on."""
         await self._engine.listen(self._hear)
+        self.signals.publish_all()
 
     async def close(self) -> None:
         await asyncio.gather(*self._running, return_exceptions=True)
@@ -98,10 +100,20 @@ class Database:
 
 
 @contextlib.asynccontextmanager
-async def open_database(url: str | None, sqlite_file: Path) -> AsyncIterator[Database]:
+async def open_database(
+    url: str | None, sqlite_file: Path, pgbouncer: bool = False, notify_url: str | None = None
+) -> AsyncIterator[Database]:
     """Open PostgreSQL at `url`, or else the SQLite file, with its schema up to date."""
-    db = Database(_postgres(url) if url else SqliteEngine(sqlite_file))
-    listening = asyncio.create_task(every(1, db.listen_to_replicas))
+    engine: Engine
+    if url:
+        listen_on = notify_url or (None if pgbouncer else url)
+        engine = PostgresEngine(
+            _checked(url), pgbouncer, _checked(listen_on) if listen_on else None
+        )
+    else:
+        engine = SqliteEngine(sqlite_file)
+    db = Database(engine)
+    listening = asyncio.create_task(every(0.5, db.listen_to_replicas))
     try:
         await db.write(migrate)
         yield db
@@ -111,11 +123,11 @@ async def open_database(url: str | None, sqlite_file: Path) -> AsyncIterator[Dat
         await db.close()
 
 
-def _postgres(url: str) -> PostgresEngine:
+def _checked(url: str) -> URL:
     with contextlib.suppress(exc.ArgumentError, ValueError):
         parsed = make_url(url)
         if parsed.get_backend_name() in ("postgresql", "postgres"):
-            return PostgresEngine(parsed)
+            return parsed.set(drivername="postgresql")
     raise InvalidInput(
         "the database must be a URL such as postgresql://USER@HOST:5432/NAME; "
         "leave it out for SQLite in the data directory"

@@ -20,6 +20,9 @@ T = TypeVar("T")
 _SETTINGS = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
 # A frozen server must not keep its locks, or it would stop the other servers too.
 _SETTINGS["idle_in_transaction_session_timeout"] = "10s"
+_SET_FOR_TRANSACTION = "SELECT " + ", ".join(
+    f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
+)
 
 
 class Engine(Protocol):
@@ -92,38 +95,49 @@ class _SqliteThreads:
 
 
 class PostgresEngine:
-    def __init__(self, url: URL) -> None:
+    """Behind PgBouncer nothing outlives a transaction: no setting, no prepared statement."""
+
+    def __init__(self, url: URL, pgbouncer: bool, listen_on: URL | None) -> None:
         # Imported here, so that a command on SQLite starts sooner.
         import asyncpg
         from sqlalchemy.ext.asyncio import create_async_engine
 
         self._asyncpg = asyncpg
-        url = url.set(drivername="postgresql")
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        self._dsn = url.render_as_string(hide_password=False)
+        self._pgbouncer = pgbouncer
+        self._listen_on = listen_on
+        own = {"statement_cache_size": 0} if pgbouncer else {"server_settings": _SETTINGS}
+        unnamed = {"prepared_statement_cache_size": 0, "prepared_statement_name_func": str}
         self._writes = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=self._connect,
+            connect_args={"async_creator_fn": lambda: self._connect(url, **own)}
+            | (unnamed if pgbouncer else {}),
             pool_size=10,
             pool_use_lifo=True,
             hide_parameters=True,
         )
         self._reads = self._writes.execution_options(isolation_level="REPEATABLE READ")
 
-    async def _connect(self) -> Any:
+    async def _connect(self, url: URL, **options: Any) -> Any:
         # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
+        dsn = url.render_as_string(hide_password=False)
         try:
-            return await self._asyncpg.connect(self._dsn, timeout=10, server_settings=_SETTINGS)
+            return await self._asyncpg.connect(dsn, timeout=10, **options)
         except (self._asyncpg.PostgresError, self._asyncpg.InterfaceError, ValueError) as refusal:
-            raise ConnectionError(refusal) from None
+            hint = "; behind PgBouncer, pass --pgbouncer" * ("startup parameter" in str(refusal))
+            raise ConnectionError(f"{refusal}{hint}") from None
 
     async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
         async with (self._writes if writes else self._reads).begin() as connection:
+            if self._pgbouncer:
+                await connection.exec_driver_sql(_SET_FOR_TRANSACTION)
             return await connection.run_sync(work)
 
     async def listen(self, hear: Callable[[str], None]) -> None:
+        if self._listen_on is None:
+            return
         with contextlib.suppress(OSError, self._asyncpg.PostgresError):
-            connection = await self._connect()
+            connection = await self._connect(self._listen_on)
             try:
                 broken = asyncio.Event()
                 connection.add_termination_listener(lambda _: broken.set())

@@ -19,6 +19,10 @@ class Signals:
             if not subscribers:
                 del self._subscribers[topic]
 
+    def publish_all(self) -> None:
+        """For when announcements may have been missed."""
+        self.publish(list(self._subscribers))
+
     def publish(self, topics: Iterable[str]) -> None:
         for topic in topics:
             for wake in self._subscribers.get(topic, ()):

@@ -10,11 +10,11 @@ from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
 from evalplane.v1.runs_pb2 import ERROR_KIND_INFRASTRUCTURE
 from evalplane_server.access import Sight
 from evalplane_server.db import Row, Transaction
-from evalplane_server.experiments import lifecycle, runs, trace_ids
+from evalplane_server.experiments import runs, trace_ids
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.tables import OpenRun
 from evalplane_server.leases import rules
-from evalplane_server.leases.ledger import Holder, Ledger, opened
+from evalplane_server.leases.ledger import Holder, Ledger, locked, opened
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id
 from evalplane_server.subjects import subjects
 from evalplane_server.traces import ingesting, storing
@@ -63,14 +63,9 @@ class Receipt:
 
 def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
     receipt = Receipt()
-    for experiment_id, order in sorted(orders.items()):
-        progress = receipt.progress[experiment_id]
-        experiment = lifecycle.lock(tx, experiment_id)
-        if experiment is None:
-            for holder, submissions in order.results:
-                for submission in submissions:
-                    _refuse(receipt, holder, submission.claim)
-            continue
+    unknown = dict(orders)
+    for experiment in locked(tx, orders):
+        order, progress = unknown.pop(experiment.id), receipt.progress[experiment.id]
         with opened(tx, experiment) as ledger:
             unmatched = _settle(tx, ledger, order, receipt)
             if experiment.state == EXPERIMENT_STATE_RUNNING:
@@ -81,6 +76,10 @@ def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
                 receipt.deliveries[holder.stream_id].ack.stored.append(claim_id(key))
             else:
                 _refuse(receipt, holder, key)
+    for order in unknown.values():
+        for holder, submissions in order.results:
+            for submission in submissions:
+                _refuse(receipt, holder, submission.claim)
     return receipt
 
 

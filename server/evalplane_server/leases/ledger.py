@@ -6,7 +6,7 @@ the new claims and the results: one statement per table, however many runs there
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, delete, exists, func, select, union_all, updat
 
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED, ERROR_KIND_WORKER_LOST, RunError
-from evalplane_server.db import Row, Transaction, among
+from evalplane_server.db import NOW, Row, Transaction, among
 from evalplane_server.experiments import lifecycle, topics
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import (
@@ -40,6 +40,12 @@ _DUE = (
     .limit(bindparam("most"))
 )
 _ADVANCE = update(experiments).where(experiments.c.id == bindparam("experiment"))
+_LOCK = (
+    select(experiments, NOW.label("now"))
+    .where(among(experiments.c.id, "ids"))
+    .order_by(experiments.c.id)
+    .with_for_update(key_share=True)
+)
 _STORED = union_all(
     *(
         select(table.c.number, table.c.attempt, table.c.worker).where(
@@ -257,14 +263,18 @@ def opened(tx: Transaction, experiment: Row) -> Iterator[Ledger]:
     ledger.close()
 
 
+def locked(tx: Transaction, experiment_ids: Collection[int]) -> Sequence[Row]:
+    """Those that exist, with the time as `now`. One statement, however many ids are invented."""
+    return tx.all(_LOCK, ids=list(experiment_ids)) if experiment_ids else ()
+
+
 def each_claim(tx: Transaction, keys: Iterable[ClaimKey]) -> Iterator[tuple[Ledger, ClaimKey]]:
     """Yield each key with a ledger that has taken its run. Run this to its end."""
     by_experiment = defaultdict(list)
     for key in keys:
         by_experiment[key[0]].append(key)
-    for experiment_id, its_keys in sorted(by_experiment.items()):
-        if experiment := lifecycle.lock(tx, experiment_id):
-            with opened(tx, experiment) as ledger:
-                ledger.take([key[1] for key in its_keys])
-                for key in its_keys:
-                    yield ledger, key
+    for experiment in locked(tx, by_experiment):
+        with opened(tx, experiment) as ledger:
+            ledger.take([key[1] for key in by_experiment[experiment.id]])
+            for key in by_experiment[experiment.id]:
+                yield ledger, key

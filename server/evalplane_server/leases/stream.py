@@ -14,7 +14,7 @@ from evalplane_server.leases import submissions
 from evalplane_server.leases.exchange import Delivery
 from evalplane_server.leases.pace import Pace
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id, key_of
-from evalplane_server.leases.terms import Aborts, Admission
+from evalplane_server.leases.terms import MOST_CLAIMS, Aborts, Admission
 
 Assigned = TypeVar("Assigned", pb.AssignedRun, pb.AssignedVersion)
 
@@ -37,11 +37,16 @@ class Stream:
         self.is_open = True
         self.results: list[Submission] = []
         self.releases: list[ClaimKey] = []
-        self._unstored_bytes = 0
+        self._unstored_bytes = self._unsent_acks = 0
         self._outbox: asyncio.Queue[pb.ServerFrame | EvalplaneError | None] = asyncio.Queue()
         self._moved = asyncio.Event()
 
     def receive(self, frame: pb.WorkerFrame) -> None:
+        if (
+            max(len(frame.complete.results), len(frame.release.claims), len(frame.heartbeat.claims))
+            > MOST_CLAIMS
+        ):
+            raise InvalidInput(f"a part of a frame may name at most {MOST_CLAIMS:,} claims")
         if frame.HasField("complete"):
             self._receive_results(frame.complete)
         for key in map(key_of, frame.release.claims):
@@ -111,6 +116,7 @@ class Stream:
 
     def send(self, frame: pb.ServerFrame) -> None:
         if self.is_open:
+            self._unsent_acks += len(frame.ack.stored) + len(frame.ack.refused)
             self._outbox.put_nowait(frame)
 
     def end(self, error: EvalplaneError | None = None) -> None:
@@ -131,14 +137,17 @@ class Stream:
         self._moved.set()
         if isinstance(frame, EvalplaneError):
             raise frame
+        if frame:
+            self._unsent_acks -= len(frame.ack.stored) + len(frame.ack.refused)
         return frame
 
     async def room_for_more(self) -> None:
         """Stop reading from a worker that outruns the database, or does not read."""
         while (
             self._unstored_bytes > _MOST_UNSTORED_BYTES
-            or len(self.releases) > limits.CREDIT
+            or len(self.releases) + len(self.results) > limits.CREDIT
             or self._outbox.qsize() > _MOST_UNSENT_FRAMES
+            or self._unsent_acks > MOST_CLAIMS
         ):
             self._moved.clear()
             await self._moved.wait()

@@ -24,6 +24,7 @@ from evalplane_server.paging import Page
 
 BROKEN_STREAM_SECONDS = 5
 MOST_SUBJECTS = 1000
+MOST_CLAIMS = 2 * limits.CREDIT  # as many running as it may hold, and as many unacknowledged
 
 Aborts = dict[ClaimKey, "pb.AbortReason.ValueType"]
 
@@ -57,8 +58,8 @@ def admit(tx: Transaction, project_id: int, hello: pb.Hello, lease: float) -> Ad
     names = sorted(set(hello.subjects))
     if not 0 < len(names) <= MOST_SUBJECTS:
         raise InvalidInput(f"a worker must name from 1 to {MOST_SUBJECTS:,} subjects")
-    if len(hello.claims) > 2 * limits.CREDIT:
-        raise InvalidInput(f"a worker may list at most {2 * limits.CREDIT:,} claims")
+    if len(hello.claims) > MOST_CLAIMS:
+        raise InvalidInput(f"a worker may list at most {MOST_CLAIMS:,} claims")
     queues = frozenset((subjects.find(tx, project_id, name).id, pool) for name in names)
 
     earlier = delete(streams).where(streams.c.project_id == project_id, streams.c.worker == worker)

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+import traceback
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
@@ -17,20 +18,15 @@ from evalplane_server.access import Caller, keys
 from evalplane_server.access.callers import check_rule
 from evalplane_server.background import log
 from evalplane_server.db import Database
+from evalplane_server.serving import admission
 from evalplane_server.serving.telemetry import Telemetry
 
+T = TypeVar("T")
 Context = grpc.aio.ServicerContext[bytes, Message]
 
 # Status details must stay under 8 KiB once percent-encoded.
 _DETAIL_CHARACTERS = 600
 _STOPPING = "the server is stopping"
-
-_HANDLER_KINDS: dict[tuple[bool, bool], Callable[..., Any]] = {
-    (False, False): grpc.unary_unary_rpc_method_handler,
-    (False, True): grpc.unary_stream_rpc_method_handler,
-    (True, False): grpc.stream_unary_rpc_method_handler,
-    (True, True): grpc.stream_stream_rpc_method_handler,
-}
 
 
 class Servicer(Protocol):
@@ -53,15 +49,17 @@ class _OpenCall:
 
 
 class Calls:
-    def __init__(self, db: Database, telemetry: Telemetry) -> None:
+    def __init__(self, db: Database, gate: admission.Admission, telemetry: Telemetry) -> None:
+        self._admission = gate
         self._db = db
         self._telemetry = telemetry
         self._is_stopping = False
         self._open: set[_OpenCall] = set()
 
     def handler(self, servicer: Servicer) -> grpc.GenericRpcHandler:
-        handlers = {
-            rpc.name: _HANDLER_KINDS[rpc.client_streaming, rpc.server_streaming](
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, Message]] = {
+            # On the wire every kind is a stream. As one, it is not read before its key is checked.
+            rpc.name: grpc.stream_stream_rpc_method_handler(
                 self._behaviour(rpc, getattr(servicer, rpc.name, None)),
                 response_serializer=lambda response: response.SerializeToString(),
             )
@@ -84,10 +82,17 @@ class Calls:
                 call.interrupt(errors.Unavailable(_STOPPING))
 
     def _behaviour(self, rpc: MethodDescriptor, method: Any) -> Callable[..., Any]:
-        request_type = GetMessageClass(rpc.input_type)
+        request_type, is_watch = GetMessageClass(rpc.input_type), rpc.name.startswith("Watch")
+        lane = (
+            admission.TRANSFERS if rpc.client_streaming or rpc.server_streaming else admission.CALLS
+        )
+        if is_watch or (rpc.client_streaming and rpc.server_streaming):
+            lane = admission.STREAMS
 
-        def parse(wire: bytes) -> Message:
+        def parse(wire: object) -> Message:
             # Parsed here, so that a stranger's bytes are never parsed, and bad ones get a reason.
+            if not isinstance(wire, bytes):
+                raise errors.InvalidInput(f"the call has no {rpc.input_type.name}")
             try:
                 return request_type.FromString(wire)
             except DecodeError:
@@ -96,30 +101,37 @@ class Calls:
                     "deep, or has text that is not UTF-8"
                 ) from None
 
-        async def parse_each(wires: AsyncIterator[bytes]) -> AsyncIterator[Message]:
-            async for wire in wires:
+        async def parse_each(context: Context) -> AsyncIterator[Message]:
+            while isinstance(wire := await context.read(), bytes):
                 yield parse(wire)
 
-        async def respond(wire: Any, context: Context) -> Any:
-            caller = await self._authenticate(context)
+        async def respond(context: Context) -> None:
+            metadata: Any = context.invocation_metadata() or ()
+            caller = await self._admission.authenticate(dict(metadata).get("authorization", ""))
             check_rule(method, rpc.name, caller)
-            request = parse_each(wire) if rpc.client_streaming else parse(wire)
-            if not (rpc.client_streaming or rpc.server_streaming):
-                return await method(request, caller)
-            async with self._interruptible(caller, is_watch=rpc.name.startswith("Watch")):
-                if not rpc.server_streaming:
-                    return await method(request, caller)
-                async with contextlib.aclosing(method(request, caller)) as responses:
-                    async for response in responses:
-                        await _write(context, response)
-            return None
+            async with self._admission.turn(caller, lane):
+                request: Any = parse_each(context)
+                if not rpc.client_streaming:
+                    request = parse(await _promptly(context.read()))
+                if lane is admission.CALLS:
+                    await _promptly(_write(context, await method(request, caller)))
+                    return
+                async with self._interruptible(caller, is_watch):
+                    if not rpc.server_streaming:
+                        await _write(context, await method(request, caller))
+                        return
+                    async with contextlib.aclosing(method(request, caller)) as responses:
+                        async for response in responses:
+                            await _write(context, response)
 
-        async def behaviour(wire: Any, context: Context) -> Any:
+        async def behaviour(_: object, context: Context) -> Any:
             try:
                 with self._telemetry.call(f"{rpc.containing_service.full_name}/{rpc.name}"):
-                    return await respond(wire, context)
+                    return await respond(context)
             except errors.EvalplaneError as error:
                 status, details = error.status, str(error)
+                # Or a cycle through its frames keeps the request until the collector comes by.
+                traceback.clear_frames(error.__traceback__)
             except Exception:
                 log.exception("%s failed", rpc.name)
                 status, details = "INTERNAL", f"{rpc.name} failed in the server, whose log says why"
@@ -128,11 +140,6 @@ class Calls:
             return await context.abort(grpc.StatusCode[status], details, mark)
 
         return behaviour
-
-    async def _authenticate(self, context: Context) -> Caller:
-        metadata: Any = context.invocation_metadata() or ()
-        secret = keys.bearer(dict(metadata).get("authorization", ""))
-        return await self._db.read(keys.authenticate, secret)
 
     @contextlib.asynccontextmanager
     async def _interruptible(self, caller: Caller, is_watch: bool) -> AsyncIterator[None]:
@@ -150,6 +157,15 @@ class Calls:
             raise call.interruption from None
         finally:
             self._open.remove(call)
+
+
+async def _promptly(transfer: Awaitable[T]) -> T:
+    """A client that stalls must not keep its key's turn."""
+    try:
+        async with asyncio.timeout(admission.TRANSFER_SECONDS):
+            return await transfer
+    except TimeoutError:
+        raise errors.Unavailable("the message took too long on its way") from None
 
 
 async def _write(context: Context, response: Message) -> None:

@@ -21,8 +21,9 @@ from starlette.routing import Route
 
 from evalplane import errors, limits
 from evalplane.free_text import storable
-from evalplane_server.access import Role, keys
+from evalplane_server.access import Role
 from evalplane_server.db import Database
+from evalplane_server.serving.admission import CALLS, TRANSFER_SECONDS, Admission
 from evalplane_server.serving.settings import ServerSettings
 from evalplane_server.traces import ingesting
 
@@ -36,33 +37,34 @@ _STATUSES = {
 _TOO_LARGE = f"a request may have {limits.FRAME_BYTES // limits.MIB} MiB, unpacked"
 
 
-def application(db: Database) -> Starlette:
+def application(db: Database, admission: Admission) -> Starlette:
     async def export(request: Request) -> Response:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
-            secret = keys.bearer(request.headers.get("authorization", ""))
-            caller = await db.read(keys.authenticate, secret)
+            caller = await admission.authenticate(request.headers.get("authorization", ""))
             caller.require(Role.APP, to="send traces")
             if kind not in (_PROTOBUF, _JSON):
                 return _reply(Status(message=f"send {_PROTOBUF} or {_JSON}"), _JSON, 415)
-            spans = await asyncio.to_thread(_parse, await _body(request), kind)
-            return _reply(await ingesting.ingest(db, caller.project_id, spans), kind)
+            async with admission.turn(caller, CALLS):
+                body = await asyncio.wait_for(_body(request), TRANSFER_SECONDS)
+                spans = await asyncio.to_thread(_parse, body, kind)
+                return _reply(await ingesting.ingest(db, caller.project_id, spans), kind)
         except errors.EvalplaneError as error:
             return _reply(
                 Status(message=storable(str(error))), kind, _STATUSES.get(type(error), 400)
             )
-        except ClientDisconnect:
-            return Response(status_code=400)
+        except (ClientDisconnect, TimeoutError):
+            return Response(status_code=408)
 
     return Starlette(routes=[Route("/v1/traces", export, methods=["POST"])])
 
 
 @contextlib.asynccontextmanager
 async def listening(
-    db: Database, bound: socket.socket, settings: ServerSettings
+    db: Database, admission: Admission, bound: socket.socket, settings: ServerSettings
 ) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        application(db),
+        application(db, admission),
         log_config=None,
         access_log=False,
         lifespan="off",

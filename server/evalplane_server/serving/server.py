@@ -29,6 +29,7 @@ from evalplane_server.proposals import decider
 from evalplane_server.proposals.servicer import ProposalServicer
 from evalplane_server.resolving.servicer import ResolveServicer
 from evalplane_server.serving import home, port
+from evalplane_server.serving.admission import Admission
 from evalplane_server.serving.calls import Calls, Servicer
 from evalplane_server.serving.settings import ServerSettings
 from evalplane_server.serving.telemetry import exporting
@@ -44,6 +45,9 @@ STOP_GRACE_SECONDS = 5
 _OPTIONS = (
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", limits.FRAME_BYTES),
+    # A fixed window, or gRPC would buffer megabytes for each call that waits for its turn.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 256 * 1024),
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
@@ -66,10 +70,14 @@ async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
     data_dir, lease = DataDir(settings.data_dir), settings.lease_seconds
     async with contextlib.AsyncExitStack() as stack:
         telemetry = stack.enter_context(exporting(settings.telemetry_endpoint))
-        opening = open_database(settings.database_url, data_dir.database_file)
+        opening = open_database(
+            settings.database_url, data_dir.database_file, settings.pgbouncer, settings.notify_url
+        )
         db = await stack.enter_async_context(opening)
         admin_key = await db.write(home.admin_secret, data_dir, settings.new_admin_key)
-        calls, dispatcher = Calls(db, telemetry), Dispatcher(db, telemetry.meter)
+        admission = Admission(db)
+        stack.enter_context(db.signals.subscribed(keys.REVOCATIONS, admission.forget_keys))
+        calls, dispatcher = Calls(db, admission, telemetry), Dispatcher(db, telemetry.meter)
         conversations = Conversations(db, dispatcher, lease)
         server = grpc.aio.server(options=_OPTIONS)
         status = await _register(server, calls, _servicers(db, conversations))
@@ -81,7 +89,7 @@ async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
                 from evalplane_server.serving import http  # slow to import
 
                 bound, http_url = port.bind_http(settings.http_listen, settings)
-                await stack.enter_async_context(http.listening(db, bound, settings))
+                await stack.enter_async_context(http.listening(db, admission, bound, settings))
             key_file = data_dir.admin_key_file if admin_key else None
             yield Listening(address, http_url, db.name, key_file, admin_key)
         finally:

@@ -15,6 +15,8 @@ class ServerSettings:
     listen: str = DEFAULT_ADDRESS
     http_listen: str | None = None
     database_url: str | None = field(default=None, repr=False)
+    pgbouncer: bool = False
+    notify_url: str | None = field(default=None, repr=False)
     lease_seconds: float = 30
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -27,6 +29,8 @@ class ServerSettings:
             raise InvalidInput(
                 f"the lease is {self.lease_seconds:g} s; it must be from 0.5 s to 1 h"
             )
+        if (self.pgbouncer or self.notify_url) and not self.database_url:
+            raise InvalidInput("--pgbouncer and --notify-database need --database")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")
         for address in filter(None, (self.listen, self.http_listen)):

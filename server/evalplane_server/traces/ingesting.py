@@ -7,6 +7,7 @@ from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as otlp_pb
 from sqlalchemy import exists, or_, select
 
 from evalplane import limits
+from evalplane.errors import InvalidInput
 from evalplane.v1.experiments_pb2 import RUN_STATUS_COMPLETED
 from evalplane_server.db import Database, Row, Transaction, among
 from evalplane_server.experiments import trace_ids
@@ -15,6 +16,8 @@ from evalplane_server.experiments.tables import experiments, failed_attempts, op
 from evalplane_server.subjects import subjects
 from evalplane_server.traces import otlp, storing
 from evalplane_server.traces.storing import Incoming, Origin
+
+MOST_SPANS = 50_000
 
 _BY_KEY = (
     select(experiments, subjects.c.name.label("subject"))
@@ -26,6 +29,12 @@ _BY_KEY = (
 async def ingest(
     db: Database, project_id: int, request: otlp_pb.ExportTraceServiceRequest
 ) -> otlp_pb.ExportTraceServiceResponse:
+    scopes = (scope for resource in request.resource_spans for scope in resource.scope_spans)
+    if (
+        len(request.resource_spans) > MOST_SPANS
+        or sum(1 + len(s.spans) for s in scopes) > MOST_SPANS
+    ):
+        raise InvalidInput(f"an export may have {MOST_SPANS:,} spans; send smaller batches")
     batch = await asyncio.to_thread(otlp.read, request)
     rejected = batch.rejected + await db.write(_store, project_id, batch)
     response = otlp_pb.ExportTraceServiceResponse()

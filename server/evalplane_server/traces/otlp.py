@@ -80,12 +80,14 @@ class Batch:
 
 
 def read(request: ExportTraceServiceRequest, into_trace: bytes | None = None) -> Batch:
-    batch = Batch()
+    batch, room = Batch(), math.inf if into_trace is None else limits.SPANS_PER_TRACE
     for resource_spans in request.resource_spans:
         resource = _by_key(resource_spans.resource.attributes)
         service = _text(resource, "service.name")
         for scope_spans in resource_spans.scope_spans:
             for span in scope_spans.spans:
+                if (room := room - 1) < 0:
+                    return batch
                 own, wire = _by_key(span.attributes), span.SerializeToString()
                 trace_id = into_trace or _run_trace_id(own) or span.trace_id
                 if len(trace_id) != 16 or len(span.span_id) != 8 or not any(trace_id):

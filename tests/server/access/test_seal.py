@@ -15,7 +15,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import Score
 from tests.support.raw import RPCS, SUBJECT, failure, item, refused, result
-from tests.support.spans import export, span
+from tests.support.spans import export, of, send, span
 
 CANARY = "c4nary"
 PARTS = ("id", "tag", "input", "expected", "output", "comment", "error", "score", "span", "otlp")
@@ -178,6 +178,41 @@ def test_no_rpc_shows_the_holdout_or_admits_the_wrong_role(api, caplog, role):
     let_in = {name for name, details in denials.items() if f"call {name}," not in "".join(details)}
     assert let_in == {name for held in INCLUDES[role] for name in LEAST_ROLE[held].split()}
     assert "no access rule" not in said
+
+
+def test_another_projects_admin_reaches_nothing_by_any_rpc(api):
+    ids = plant(api)
+    api.Resolve(subject=SUBJECT, sticky_key=CANARY)
+    api.SendFeedback(target={"subject": SUBJECT, "sticky_key": CANARY}, name=CANARY, value=1)
+    api.CreateVersion(subject=SUBJECT, content_json=f'"{CANARY}"', note=CANARY)
+    api.CreateKey(roles=["ROLE_APP"], name=CANARY)
+    api.CreateWebhook(url=f"https://{CANARY}.invalid", events=["proposal.rolled_back"])
+    api.SetPrice(price={"model": CANARY})
+    api.SetPolicy(subject=SUBJECT, toml=f"protected = ['{CANARY}']")
+    api.worker(CANARY)
+    send(api, span(1, name=CANARY, **of(SUBJECT)))
+    # With the same names, so that a look-up that forgot the project would find ours.
+    stranger = api.with_key(api.CreateProject(name="other").secret)
+    stranger.Resolve(subject=SUBJECT, bootstrap_json="{}")
+    stranger.import_items([item(1)])
+
+    def ours():
+        lists = (
+            api.ListKeys,
+            api.ListProposals,
+            api.ListExperiments,
+            api.ListDatasets,
+            api.ListTraces,
+        )
+        return [
+            str(call()) for call in (*lists, api.ListWebhooks, api.ListPrices, api.ListAuditEvents)
+        ]
+
+    before = ours()
+    _, said = sweep(stranger, ids, unseal=[False, True])
+
+    assert CANARY not in said
+    assert ours() == before
 
 
 def test_admin_who_unseals_sees_every_part_and_is_audited(api):

@@ -1,10 +1,13 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from evalplane.errors import InvalidInput, Unavailable, WrongState
-from evalplane_server.db import metadata
+from evalplane_server.db import engines, metadata
 from evalplane_server.db.migrations import VERSION_TABLE
 from evalplane_server.serving import ServerSettings, embedded
 from tests.support.postgres import free_port
@@ -48,3 +51,24 @@ def test_unusable_database_is_one_line_without_the_password(tmp_path):
 def start(settings):
     with embedded(settings):
         pass
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_server_that_freezes_in_a_transaction_loses_its_locks(backstage, monkeypatch):
+    monkeypatch.setitem(engines._SETTINGS, "idle_in_transaction_session_timeout", "1s")
+    backstage.rows(text("SELECT 1"))
+    has_lock, other_has_it = threading.Event(), threading.Event()
+
+    def frozen(tx):
+        tx.execute(text("LOCK projects"))
+        has_lock.set()
+        other_has_it.wait(30)
+        tx.execute(text("SELECT 1"))
+
+    with ThreadPoolExecutor(1) as pool:
+        thawed = pool.submit(backstage.write, frozen)
+        has_lock.wait()
+        backstage.execute(text("LOCK projects"))
+        other_has_it.set()
+        with pytest.raises(Unavailable):
+            thawed.result()

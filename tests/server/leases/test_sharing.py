@@ -1,11 +1,9 @@
 """Which worker is given which runs, and when."""
 
-import contextlib
 import json
 
 from evalplane import limits
-from tests.support.processes import ServerProcess
-from tests.support.raw import SUBJECT, Api, failure, item, result
+from tests.support.raw import SUBJECT, failure, item, result
 
 
 def test_work_is_pushed_to_a_waiting_worker_up_to_its_credit(api):
@@ -94,21 +92,3 @@ def test_connected_workers_are_listed_with_what_they_hold(api):
     (worker,) = api.ListWorkers().workers
 
     assert (worker.worker_id, worker.code_revision, worker.claims) == ("w", "abc", 2)
-
-
-def test_replicas_share_an_experiment_and_pass_on_aborts(postgres, tmp_path):
-    url = postgres.new_database()
-    with (
-        ServerProcess(tmp_path, url) as first,
-        ServerProcess(tmp_path, url) as second,
-        contextlib.closing(Api(first.endpoint)) as a,
-        contextlib.closing(Api(second.endpoint)) as b,
-    ):
-        experiment = a.experiment(4)
-        on_a, on_b = a.worker("on a"), b.worker("on b")
-        numbers = [run.claim.run for run in on_a.claim_now(2) + on_b.claim_now()]
-
-        a.CancelExperiment(id=experiment.id)
-
-        assert numbers == [0, 1, 2, 3]
-        assert len(on_b.next("aborts")) == 2

@@ -33,9 +33,9 @@ class Harness:
         self._plane = plane
         self._loop = loop
 
-    def resolve(self) -> Resolution:
+    def resolve(self, session: str | None = None) -> Resolution:
         """The version that a turn would use now."""
-        return self._plane.resolve(self.subject, bootstrap=self._bootstrap)
+        return self._plane.resolve(self.subject, bootstrap=self._bootstrap, sticky_key=session)
 
     def conversation(
         self, *, session: str | None = None, messages: Iterable[Message] = ()
@@ -80,7 +80,7 @@ class Harness:
         return reply.text
 
     async def _answer(self, waiter: Waiter, messages: list[Message], session: str | None) -> Reply:
-        resolution = await waiter.call(self.resolve)
+        resolution = await waiter.call(lambda: self.resolve(session))
         version_id = resolution.version_id
         # All that the user has said, so that the trace can become an item that replays it.
         turns = [message["content"] for message in messages if message["role"] == "user"]

@@ -6,6 +6,7 @@ from typing import Protocol
 from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode, Tracer
 
+from evalplane.resolving import wire_key
 from evalplane.tracing import attributes, runs
 from evalplane.tracing.faults import contained
 from evalplane.worker.run import Run, current_run
@@ -46,7 +47,7 @@ def start_subject_span(
         named = {
             "evalplane.subject": subject,
             "evalplane.version": version_id,
-            "session.id": session,
+            "session.id": wire_key(session) or None,
         }
         given = {key: str(value) for key, value in named.items() if value is not None}
         span = plane.tracer.start_span(name, context, attributes=given, start_time=start_time)

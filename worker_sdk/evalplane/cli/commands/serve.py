@@ -24,6 +24,17 @@ def command(
         str | None,
         typer.Option(metavar="URL", envvar="EVALPLANE_DATABASE", help="A postgresql:// URL."),
     ] = None,
+    pgbouncer: Annotated[
+        bool, typer.Option("--pgbouncer", help="The database is behind a transaction pool.")
+    ] = False,
+    notify_database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            envvar="EVALPLANE_NOTIFY_DATABASE",
+            help="With --pgbouncer, a direct URL, to hear other servers without polling.",
+        ),
+    ] = None,
     lease: Annotated[
         str, typer.Option(metavar="DURATION", help="How long a silent worker keeps its runs.")
     ] = "30s",
@@ -67,6 +78,8 @@ def command(
         http_listen=http_listen,
         telemetry_endpoint=telemetry,
         database_url=database,
+        pgbouncer=pgbouncer,
+        notify_url=notify_database,
         lease_seconds=lease_seconds,
         tls_cert=tls_cert,
         tls_key=tls_key,

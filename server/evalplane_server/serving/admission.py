@@ -1,0 +1,69 @@
+"""Who gets in, and how much one key may have the server do at once."""
+
+import asyncio
+import contextlib
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from evalplane.errors import LimitExceeded
+from evalplane_server.access import Caller, keys
+from evalplane_server.db import Database
+
+# A revocation clears the cache at once; this bounds the wait when that signal is lost.
+REMEMBERED_SECONDS = 1
+TRANSFER_SECONDS = 60
+_LOOK_UPS_AT_ONCE = 2
+
+
+@dataclass(frozen=True)
+class Lane:
+    what: str
+    at_once: int
+    most_waiting: int
+
+
+CALLS = Lane("calls", at_once=8, most_waiting=1000)
+TRANSFERS = Lane("imports and exports", at_once=8, most_waiting=100)
+STREAMS = Lane("workers and watches", at_once=10_000, most_waiting=0)
+
+
+class Admission:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._known: dict[str, tuple[Caller, float]] = {}
+        self._look_ups = asyncio.Semaphore(_LOOK_UPS_AT_ONCE)
+        self._present: Counter[tuple[int, Lane]] = Counter()
+        self._turns: dict[tuple[int, Lane], asyncio.Semaphore] = {}
+
+    def forget_keys(self) -> None:
+        self._known = {}
+
+    async def authenticate(self, authorization: str) -> Caller:
+        """A key that has been seen never queues behind a flood of wrong ones."""
+        secret, known = keys.bearer(authorization), self._known
+        caller, checked_at = known.get(secret, (None, 0.0))
+        if caller and time.monotonic() - checked_at < REMEMBERED_SECONDS:
+            return caller
+        async with contextlib.nullcontext() if caller else self._look_ups:
+            checked_at = time.monotonic()
+            caller = await self._db.read(keys.authenticate, secret)
+        known[secret] = caller, checked_at  # not `_known`, which a revocation may have replaced
+        return caller
+
+    @contextlib.asynccontextmanager
+    async def turn(self, caller: Caller, lane: Lane) -> AsyncIterator[None]:
+        """A request's body is read only in its turn, so a waiting one takes little memory."""
+        place = caller.key_id, lane
+        if self._present[place] >= lane.at_once + lane.most_waiting:
+            raise LimitExceeded(f"this key has too many {lane.what} open; send fewer at a time")
+        turns = self._turns.setdefault(place, asyncio.Semaphore(lane.at_once))
+        self._present[place] += 1
+        try:
+            async with turns:
+                yield
+        finally:
+            self._present[place] -= 1
+            if not self._present[place]:
+                del self._present[place], self._turns[place]
