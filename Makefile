@@ -3,7 +3,7 @@ BIN := .venv/bin
 STUBS := worker_sdk/evalplane/v1
 TYPESCRIPT := examples/typescript_worker
 
-.PHONY: help demo test check format generate bench constraints typescript-worker
+.PHONY: help demo test check format generate bench robustness constraints typescript-worker breaking
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
@@ -14,7 +14,7 @@ demo: .venv/installed ## Run a whole experiment, with no model or key
 test: .venv/installed ## Run the tests, on SQLite and on PostgreSQL if it is installed
 	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
-check: .venv/installed .venv-protoc/installed ## Check style, types, imports, protos and stubs
+check: .venv/installed .venv-protoc/installed breaking ## Check style, types, imports, protos and stubs
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -24,6 +24,11 @@ check: .venv/installed .venv-protoc/installed ## Check style, types, imports, pr
 	@fresh=$$(mktemp -d) && trap 'rm -r $$fresh' EXIT && $(call protoc,$$fresh) && \
 	diff -r -x __pycache__ -x __init__.py $$fresh/evalplane/v1 $(STUBS) || \
 	{ echo "The stubs are out of date: run make generate"; exit 1; }
+
+breaking: .venv/installed ## Check that the protos still suit clients of the latest release
+	@release=$$(git tag --list 'v[0-9]*' --merged HEAD --sort=-version:refname | head -n 1); \
+	if [ -n "$$release" ]; then $(BIN)/buf breaking --against ".git#tag=$$release"; \
+	else echo "Nothing is released (no tag such as v1.0.0), so the protos were not compared."; fi
 
 format: .venv/installed ## Format the code and the protos
 	$(BIN)/ruff check --fix-only
@@ -38,6 +43,9 @@ typescript-worker: $(TYPESCRIPT)/dist/worker.js ## Build the TypeScript worker, 
 
 bench: .venv/installed .venv-pgqueuer/installed ## Measure speed against PgQueuer
 	$(BIN)/python -m benchmarks $(ARGS)
+
+robustness: .venv/installed typescript-worker ## Check the lease promises under 1,000 faults
+	$(BIN)/python -m tests.robustness $(ARGS)
 
 constraints: .venv/installed ## Pin the versions that are installed now
 	$(BIN)/pip freeze --exclude-editable > constraints.txt

@@ -10,3 +10,6 @@ lint:
       - protos/evalplane/v1/leases.proto
     RPC_RESPONSE_STANDARD_NAME:
       - protos/evalplane/v1/leases.proto
+breaking:
+  use:
+    - FILE

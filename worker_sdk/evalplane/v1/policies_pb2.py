@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65valplane/v1/policies.proto\x12\x0c\x65valplane.v1\"?\n\x06Policy\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0c\n\x04toml\x18\x02 \x01(\t\x12\x16\n\x0e\x65\x66\x66\x65\x63tive_toml\x18\x03 \x01(\t\"1\n\x10SetPolicyRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0c\n\x04toml\x18\x02 \x01(\t\"9\n\x11SetPolicyResponse\x12$\n\x06policy\x18\x01 \x01(\x0b\x32\x14.evalplane.v1.Policy\"#\n\x10GetPolicyRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\"9\n\x11GetPolicyResponse\x12$\n\x06policy\x18\x01 \x01(\x0b\x32\x14.evalplane.v1.Policy2\xab\x01\n\rPolicyService\x12L\n\tSetPolicy\x12\x1e.evalplane.v1.SetPolicyRequest\x1a\x1f.evalplane.v1.SetPolicyResponse\x12L\n\tGetPolicy\x12\x1e.evalplane.v1.GetPolicyRequest\x1a\x1f.evalplane.v1.GetPolicyResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x65valplane/v1/policies.proto\x12\x0c\x65valplane.v1\"?\n\x06Policy\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0c\n\x04toml\x18\x02 \x01(\t\x12\x16\n\x0e\x65\x66\x66\x65\x63tive_toml\x18\x03 \x01(\t\"1\n\x10SetPolicyRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\x12\x0c\n\x04toml\x18\x02 \x01(\t\"9\n\x11SetPolicyResponse\x12$\n\x06policy\x18\x01 \x01(\x0b\x32\x14.evalplane.v1.Policy\"#\n\x10GetPolicyRequest\x12\x0f\n\x07subject\x18\x01 \x01(\t\"9\n\x11GetPolicyResponse\x12$\n\x06policy\x18\x01 \x01(\x0b\x32\x14.evalplane.v1.Policy2\xab\x01\n\rPolicyService\x12L\n\tSetPolicy\x12\x1e.evalplane.v1.SetPolicyRequest\x1a\x1f.evalplane.v1.SetPolicyResponse\x12L\n\tGetPolicy\x12\x1e.evalplane.v1.GetPolicyRequest\x1a\x1f.evalplane.v1.GetPolicyResponseBH\n\x0c\x65valplane.v1B\rPoliciesProtoP\x01Z\x18\x65valplane/v1;evalplanev1\xaa\x02\x0c\x45valplane.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evalplane.v1.policies_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'\n\014evalplane.v1B\rPoliciesProtoP\001Z\030evalplane/v1;evalplanev1\252\002\014Evalplane.V1'
   _globals['_POLICY']._serialized_start=45
   _globals['_POLICY']._serialized_end=108
   _globals['_SETPOLICYREQUEST']._serialized_start=110
