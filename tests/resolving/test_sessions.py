@@ -82,7 +82,8 @@ async def test_first_resolves_share_a_keys_request_and_wait_for_no_other_key(sen
         asked = keys_in(sent)
         server.process.send_signal(signal.SIGCONT)
 
-        assert {one.content for one in await asyncio.gather(*waiting)} == {1}
+        answers = await asyncio.wait_for(asyncio.gather(*waiting), PATIENCE)
+        assert {one.content for one in answers} == {1}
         assert asked == keys_in(sent) == keys
 
 
