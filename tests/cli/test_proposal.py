@@ -124,7 +124,7 @@ def test_dry_run_stores_nothing_and_submitting_does_not_wait(cli, sealed_sums):
     assert submitted.code == 0
     assert forecast in submitted.out
     assert "evalplane proposal watch 1" in submitted.err
-    assert "is not held" in cli(PROPOSE, "--hold").err
+    assert cli(PROPOSE, "--hold", "--json").json["hold"]
 
 
 def test_proposal_without_a_dataset_resumes_once_there_is_one(cli, plane):

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from evalplane import Result
-from evalplane.cli.traces.conversation import conversation
 from evalplane.cli.traces.text import print_trace
-from evalplane.cli.traces.tree import depth_first
+from evalplane.transcripts.conversation import conversation
+from evalplane.transcripts.tree import depth_first
 from evalplane.v1.traces_pb2 import Span, Trace
 
 REPLAY = Path(__file__).parents[2] / "examples" / "tau_bench" / "traces.py"

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from evalplane.cli.traces.tree import depth_first
+from evalplane.transcripts.tree import depth_first
 from evalplane.workflows import Event, EventKind, LocalWorld, RunFailedError, Workflow, record_run
 from tests.support.chat_server import ChatServer, says
 

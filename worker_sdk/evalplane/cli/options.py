@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from evalplane import durations, limits
+from evalplane import durations, json_text, limits
 from evalplane.errors import InvalidInput
 
 LARGEST_ID = 2**63 - 1
@@ -66,3 +66,11 @@ Concurrency = Annotated[
     int | None,
     typer.Option(min=1, max=limits.CREDIT, metavar="N", help="Runs that the worker holds at once."),
 ]
+
+
+def text_or_json(field: str, text: str | None, json: str | None) -> dict[str, Any]:
+    if text is not None and json is not None:
+        raise typer.BadParameter(f"give --{field} or --{field}-json, not both")
+    if json is not None:
+        return {field: json_text.load(json, f"--{field}-json")}
+    return {} if text is None else {field: text}

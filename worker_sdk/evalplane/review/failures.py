@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from evalplane.cli.traces.conversation import conversation
-from evalplane.cli.traces.tree import depth_first
 from evalplane.client import Client
 from evalplane.errors import NotFound
 from evalplane.review.rules import Rules
+from evalplane.transcripts.conversation import conversation
+from evalplane.transcripts.tree import depth_first
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.feedback_pb2 import Feedback
 from evalplane.v1.traces_pb2 import Trace

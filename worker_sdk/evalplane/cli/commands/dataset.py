@@ -3,7 +3,6 @@ from typing import Annotated, Any
 
 import typer
 
-from evalplane import json_text
 from evalplane.cli import options
 from evalplane.cli.discovery import connect
 from evalplane.cli.progress import progress_bar
@@ -122,10 +121,10 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Add one item. Its input and expected value are each text or JSON."""
-    item = _text_or_json("input", input_text, input_json)
+    item = options.text_or_json("input", input_text, input_json)
     if not item:
         raise typer.BadParameter("give --input or --input-json")
-    item |= _text_or_json("expected", expected_text, expected_json)
+    item |= options.text_or_json("expected", expected_text, expected_json)
     labels = {"id": item_id, "split": split and split.value, "tags": tags}
     item |= {key: value for key, value in labels.items() if value}
     with connect() as plane:
@@ -231,14 +230,6 @@ def require_items(
         dataset = plane.require_items(name, numbers, required=not undo)
     outcome = f"Marked {counted(len(set(numbers)), 'item')} as {'not ' * undo}required."
     print_outcome(dataset, outcome, as_json=as_json)
-
-
-def _text_or_json(field: str, text: str | None, json: str | None) -> dict[str, Any]:
-    if text is not None and json is not None:
-        raise typer.BadParameter(f"give --{field} or --{field}-json, not both")
-    if json is not None:
-        return {field: json_text.load(json, f"--{field}-json")}
-    return {} if text is None else {field: text}
 
 
 def _row(dataset: pb.Dataset) -> Row:

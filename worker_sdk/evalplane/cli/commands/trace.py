@@ -4,7 +4,6 @@ from typing import Annotated
 import typer
 
 from evalplane.cli import options
-from evalplane.cli.commands.dataset import _text_or_json
 from evalplane.cli.discovery import connect
 from evalplane.cli.records import print_json, record
 from evalplane.cli.tables import counted, print_list, print_outcome
@@ -86,7 +85,7 @@ def add(
     as_json: options.Json = False,
 ) -> None:
     """Add a trace's input to a dataset, as a dev item."""
-    expected = _text_or_json("expected", expected_text, expected_json)
+    expected = options.text_or_json("expected", expected_text, expected_json)
     with connect() as plane:
         answer = plane.add_trace_item(trace_id, dataset=dataset, tags=tags or (), **expected)
     changes, size = answer.changes, counted(answer.dataset.dev_items, "dev item")

@@ -16,10 +16,10 @@ from evalplane.cli.tables import (
     print_fields,
     print_table,
 )
-from evalplane.cli.traces.conversation import conversation
-from evalplane.cli.traces.messages import RESULT, Remark
-from evalplane.cli.traces.tree import Node, attributes_of, depth_first, subject_of
 from evalplane.client.words import word_for
+from evalplane.transcripts.conversation import conversation
+from evalplane.transcripts.messages import RESULT, Remark
+from evalplane.transcripts.tree import Node, attributes_of, depth_first, subject_of
 from evalplane.v1.runs_pb2 import Score, Usage
 from evalplane.v1.traces_pb2 import Span, Trace, TraceSource
 

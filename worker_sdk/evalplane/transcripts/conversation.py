@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from evalplane.cli.traces.messages import (
+from evalplane.transcripts.messages import (
     CALL,
     RESULT,
     Remark,
@@ -15,7 +15,7 @@ from evalplane.cli.traces.messages import (
     remarks_in,
     tool_remark,
 )
-from evalplane.cli.traces.tree import Node, attributes_of, subject_of
+from evalplane.transcripts.tree import Node, attributes_of, subject_of
 from evalplane.v1.traces_pb2 import Span
 
 
