@@ -1,0 +1,125 @@
+"""The processes under test, and the proxies between them."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+from evalplane.connection import Endpoint
+from evalplane.data_dir import DataDir
+from tests.robustness import disk
+from tests.robustness.proxy import Proxy
+from tests.robustness.supervisor import Supervisor
+from tests.support.postgres import Postgres, find_programs, free_port
+from tests.support.processes import EVALPLANE, environment_for
+
+ROOT = Path(__file__).parents[2]
+TYPESCRIPT_WORKER = ROOT / "examples" / "typescript_worker" / "dist" / "worker.js"
+
+REPLICAS = 3
+LEASE_SECONDS = 2
+CONCURRENCY = 48
+SUBJECTS = ("harness:direct", "harness:thrifty", "harness:generous")
+
+_WORKERS = {
+    "python": [sys.executable, "-m", "tests.robustness.python_worker"],
+    "typescript": ["node", Path(__file__).with_name("typescript_worker.mjs")],
+}
+
+
+def server_command(flaw):
+    return [sys.executable, "-m", "tests.robustness.flawed_server", flaw] if flaw else EVALPLANE
+
+
+class Cluster(contextlib.ExitStack):
+    """Leaving it stops every process, and unmounts the disk."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self.logs, self.disk = folder / "logs", folder / "disk"
+        self.data_dir = self.disk / "evalplane"
+        self.postgres = self.database_url = None
+        self.servers, self.workers, self.database_proxies, self.worker_proxies = [], [], [], []
+        self._ports = []
+
+    @property
+    def endpoints(self):
+        key = DataDir(self.data_dir).admin_key_file.read_text().strip()
+        return [Endpoint(f"127.0.0.1:{port}", key) for port in self._ports]
+
+    async def start_storage(self, database, runs):
+        self.logs.mkdir()
+        self.disk.mkdir()
+        self.has_tmpfs = self.enter_context(
+            disk.tmpfs(self.disk, 256 * disk.MEBIBYTE + 3000 * runs)
+        )
+        if database == "sqlite":
+            return
+        home = self.disk / "postgres"
+        home.mkdir()
+        postgres = Postgres(home)
+        postgres.create()
+        command = [find_programs() / "postgres", "-D", "data", "-p", str(postgres.port)]
+        command += ["-h", "127.0.0.1", "-k", "", "-c", "max_wal_size=64MB"]
+        self.postgres = self._supervise(
+            "postgres",
+            lambda _: command,
+            "ready to accept connections",
+            stop_signal=signal.SIGQUIT,
+            cwd=home,
+            user=home.stat().st_uid,
+        )
+        self._postgres_port, self.database_url = postgres.port, _url(postgres.port)
+        await self.postgres.ready()
+
+    async def start_servers(self, flaw):
+        for number in range(1, 1 + (REPLICAS if self.postgres else 1)):
+            self._ports.append(free_port())
+            command = [*server_command(flaw), "serve", "--data-dir", self.data_dir]
+            command += ["--listen", f"127.0.0.1:{self._ports[-1]}", "--lease", f"{LEASE_SECONDS}s"]
+            if self.postgres:
+                self.database_proxies.append(await self._proxy([self._postgres_port]))
+                command += ["--database", _url(self.database_proxies[-1].port)]
+            server = self._supervise(
+                f"server{number}",
+                lambda _, command=command: command,
+                "Listening on",
+                cwd=ROOT,
+                env=os.environ | {"EVALPLANE_DATABASE": ""},
+            )
+            self.servers.append(server)
+        await asyncio.gather(*(server.ready() for server in self.servers))
+
+    async def start_workers(self, languages):
+        for number, language in enumerate(languages, 1):
+            self.worker_proxies.append(await self._proxy(self._ports))
+            endpoint = Endpoint(
+                f"127.0.0.1:{self.worker_proxies[-1].port}", self.endpoints[0].api_key
+            )
+
+            def command(name, program=_WORKERS[language]):
+                return [*program, self.logs / f"{name}.frames", str(CONCURRENCY), *SUBJECTS]
+
+            worker = self._supervise(
+                f"{language}{number}", command, "started", cwd=ROOT, env=environment_for(endpoint)
+            )
+            self.workers.append(worker)
+        await asyncio.gather(*(worker.ready() for worker in self.workers))
+
+    def _supervise(self, name, command, ready_text, **options):
+        supervisor = Supervisor(name, command, ready_text, self.logs, **options)
+        supervisor.start()
+        self.callback(supervisor.stop)
+        return supervisor
+
+    async def _proxy(self, ports):
+        proxy = Proxy(ports)
+        await proxy.open()
+        self.callback(proxy.close)
+        return proxy
+
+
+def _url(port):
+    return f"postgresql://evalplane@127.0.0.1:{port}/postgres"
