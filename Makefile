@@ -45,7 +45,7 @@ bench: .venv/installed .venv-pgqueuer/installed ## Measure speed against PgQueue
 	$(BIN)/python -m benchmarks $(ARGS)
 
 robustness: .venv/installed typescript-worker ## Check the lease promises under 1,000 faults
-	$(BIN)/python -m tests.robustness $(ARGS)
+	GRPC_VERBOSITY=error $(BIN)/python -m tests.robustness $(ARGS)
 
 constraints: .venv/installed ## Pin the versions that are installed now
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
