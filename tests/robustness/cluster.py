@@ -1,9 +1,11 @@
 """The processes under test, and the proxies between them."""
 
 import asyncio
+import collections
 import contextlib
 import os
 import signal
+import socket
 import sys
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from evalplane.data_dir import DataDir
 from tests.robustness import disk
 from tests.robustness.proxy import Proxy
 from tests.robustness.supervisor import Supervisor
-from tests.support.postgres import Postgres, find_programs, free_port
+from tests.support.postgres import Postgres, find_programs
 from tests.support.processes import EVALPLANE, environment_for
 
 ROOT = Path(__file__).parents[2]
@@ -20,7 +22,7 @@ TYPESCRIPT_WORKER = ROOT / "examples" / "typescript_worker" / "dist" / "worker.j
 
 REPLICAS = 3
 LEASE_SECONDS = 2
-CONCURRENCY = 48
+CONCURRENCY = 96
 SUBJECTS = ("harness:direct", "harness:thrifty", "harness:generous")
 
 _WORKERS = {
@@ -59,9 +61,9 @@ class Cluster(contextlib.ExitStack):
             return
         home = self.disk / "postgres"
         home.mkdir()
-        postgres = Postgres(home)
-        postgres.create()
-        command = [find_programs() / "postgres", "-D", "data", "-p", str(postgres.port)]
+        Postgres(home).create()
+        port = self._reserve_port()
+        command = [find_programs() / "postgres", "-D", "data", "-p", str(port)]
         command += ["-h", "127.0.0.1", "-k", "", "-c", "max_wal_size=64MB"]
         self.postgres = self._supervise(
             "postgres",
@@ -71,17 +73,17 @@ class Cluster(contextlib.ExitStack):
             cwd=home,
             user=home.stat().st_uid,
         )
-        self._postgres_port, self.database_url = postgres.port, _url(postgres.port)
+        self._postgres_port, self.database_url = port, _url(f"127.0.0.1:{port}")
         await self.postgres.ready()
 
     async def start_servers(self, flaw):
         for number in range(1, 1 + (REPLICAS if self.postgres else 1)):
-            self._ports.append(free_port())
+            self._ports.append(self._reserve_port())
             command = [*server_command(flaw), "serve", "--data-dir", self.data_dir]
             command += ["--listen", f"127.0.0.1:{self._ports[-1]}", "--lease", f"{LEASE_SECONDS}s"]
             if self.postgres:
-                self.database_proxies.append(await self._proxy([self._postgres_port]))
-                command += ["--database", _url(self.database_proxies[-1].port)]
+                proxy = self._proxy(self.database_proxies)
+                command += ["--database", _url(await proxy.address_for(self._postgres_port))]
             server = self._supervise(
                 f"server{number}",
                 lambda _, command=command: command,
@@ -94,10 +96,10 @@ class Cluster(contextlib.ExitStack):
 
     async def start_workers(self, languages):
         for number, language in enumerate(languages, 1):
-            self.worker_proxies.append(await self._proxy(self._ports))
-            endpoint = Endpoint(
-                f"127.0.0.1:{self.worker_proxies[-1].port}", self.endpoints[0].api_key
-            )
+            proxy = self._proxy(self.worker_proxies)
+            addresses = collections.deque([await proxy.address_for(port) for port in self._ports])
+            addresses.rotate(number)
+            endpoint = Endpoint(",".join(addresses), self.endpoints[0].api_key)
 
             def command(name, program=_WORKERS[language]):
                 return [*program, self.logs / f"{name}.frames", str(CONCURRENCY), *SUBJECTS]
@@ -108,18 +110,25 @@ class Cluster(contextlib.ExitStack):
             self.workers.append(worker)
         await asyncio.gather(*(worker.ready() for worker in self.workers))
 
+    def _reserve_port(self):
+        """Bound but not listening, so that no stranger is given it while its server restarts."""
+        holder = self.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return holder.getsockname()[1]
+
     def _supervise(self, name, command, ready_text, **options):
         supervisor = Supervisor(name, command, ready_text, self.logs, **options)
         supervisor.start()
         self.callback(supervisor.stop)
         return supervisor
 
-    async def _proxy(self, ports):
-        proxy = Proxy(ports)
-        await proxy.open()
+    def _proxy(self, among):
+        proxy = Proxy()
+        among.append(proxy)
         self.callback(proxy.close)
         return proxy
 
 
-def _url(port):
-    return f"postgresql://evalplane@127.0.0.1:{port}/postgres"
+def _url(address):
+    return f"postgresql://evalplane@{address}/postgres"

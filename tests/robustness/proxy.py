@@ -2,27 +2,29 @@
 
 import asyncio
 import contextlib
-import random
+import functools
 
 REQUESTS, REPLIES = "requests", "replies"
 
 
 class Proxy:
-    """Each connection goes to any of `ports`, as through a load balancer."""
+    """One party's network: a fault meets its connections to every port."""
 
-    def __init__(self, ports):
+    def __init__(self):
         self.delay = 0
-        self._ports = ports
+        self._listeners = []
         self._writers = set()
         self._flowing = {REQUESTS: asyncio.Event(), REPLIES: asyncio.Event()}
         self.flow()
 
-    async def open(self):
-        self._listener = await asyncio.start_server(self._relay, "127.0.0.1", 0)
-        self.port = self._listener.sockets[0].getsockname()[1]
+    async def address_for(self, port):
+        listener = await asyncio.start_server(functools.partial(self._relay, port), "127.0.0.1", 0)
+        self._listeners.append(listener)
+        return f"127.0.0.1:{listener.sockets[0].getsockname()[1]}"
 
     def close(self):
-        self._listener.close()
+        for listener in self._listeners:
+            listener.close()
         self.cut()
         self.flow()
 
@@ -42,9 +44,9 @@ class Proxy:
         for flowing in self._flowing.values():
             flowing.set()
 
-    async def _relay(self, from_client, to_client):
-        with contextlib.closing(to_client), contextlib.suppress(OSError):
-            port = random.choice(self._ports)
+    async def _relay(self, port, from_client, to_client):
+        # Python 3.11 logs a traceback for each handler that is cancelled with its loop.
+        with contextlib.closing(to_client), contextlib.suppress(OSError, asyncio.CancelledError):
             from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
             self._writers |= {to_client, to_server}
             await asyncio.gather(

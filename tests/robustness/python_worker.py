@@ -19,7 +19,8 @@ name = frames_file.stem
 
 
 async def answer(run):
-    await asyncio.sleep(random.uniform(0, 0.15))
+    # Later attempts are slow, so that a late result often finds its run still open.
+    await asyncio.sleep(random.uniform(0, 0.15 if run.attempt == 1 else 1.5))
     luck = random.random()
     if luck < 0.005:
         raise RuntimeError(history.PLANNED_FAILURE)

@@ -11,7 +11,7 @@ const { name } = parse(framesFile);
 const frames = openSync(framesFile, "a");
 
 async function answer({ claim, input, version }) {
-  await sleep(Math.random() * 150);
+  await sleep(Math.random() * (claim.attempt === 1 ? 150 : 1500));
   const luck = Math.random();
   if (luck < 0.005) throw new Error("the agent failed as planned");
   if (luck < 0.01) {
