@@ -1,8 +1,10 @@
 """The SQL that differs between SQLite and PostgreSQL."""
 
 import functools
+import itertools
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -16,7 +18,9 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    Update,
     bindparam,
+    update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
@@ -89,6 +93,38 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
         connection.exec_driver_sql(_insert_each(table), list(rows))
     else:
         connection.exec_driver_sql(_insert_arrays(table), tuple(zip(*rows, strict=True)))
+
+
+def write_together(
+    connection: Connection,
+    new_rows: Mapping[Table, Sequence[Sequence[Any]]],
+    table: Table,
+    row_id: int,
+    changes: Mapping[str, Any],
+) -> None:
+    if connection.dialect.name == "sqlite" or not changes:
+        for into, rows in new_rows.items():
+            insert_rows(connection, into, rows)
+        if changes:
+            connection.execute(_update_by_id(table), {"row_id": row_id, **changes})
+        return
+    arrays = [column for rows in new_rows.values() for column in zip(*rows, strict=True)]
+    statement = _inserts_and_update(tuple(new_rows), table, tuple(changes))
+    connection.exec_driver_sql(statement, (*arrays, *changes.values(), row_id))
+
+
+@functools.cache
+def _update_by_id(table: Table) -> Update:
+    return update(table).where(table.c.id == bindparam("row_id"))
+
+
+@functools.cache
+def _inserts_and_update(into: tuple[Table, ...], table: Table, names: tuple[str, ...]) -> str:
+    inserts = ", ".join(f"into_{each.name} AS ({_insert_arrays(each)})" for each in into)
+    changes = ", ".join(f'"{name}" = $0' for name in names)
+    statement = f"{inserts and 'WITH'} {inserts} UPDATE {table.name} SET {changes} WHERE id = $0"
+    numbers = itertools.count(1)
+    return re.sub(r"\$\d+", lambda _: f"${next(numbers)}", statement)
 
 
 def insert_new_rows(

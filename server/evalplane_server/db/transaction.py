@@ -1,6 +1,6 @@
 """What a query function is handed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import sqlalchemy
@@ -50,6 +50,17 @@ class Transaction:
     def insert_rows(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
             dialect.insert_rows(self.connection, table, rows)
+
+    def write_together(
+        self,
+        new_rows: Mapping[Table, Sequence[Sequence[Any]]],
+        table: Table,
+        row_id: int,
+        changes: Mapping[str, Any],
+    ) -> None:
+        """Insert into some tables and update a row of another, in one round trip."""
+        inserts = {into: rows for into, rows in new_rows.items() if rows}
+        dialect.write_together(self.connection, inserts, table, row_id, changes)
 
     def insert_new_rows(
         self, table: Table, rows: Sequence[Sequence[Any]], key: str

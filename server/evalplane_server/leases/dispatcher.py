@@ -20,7 +20,8 @@ from evalplane_server.background import wait_for
 from evalplane_server.db import Database
 from evalplane_server.experiments import demand, lifecycle, topics
 from evalplane_server.leases import queues
-from evalplane_server.leases.exchange import Delivery, Order, Progress, exchange
+from evalplane_server.leases.assigning import Delivery
+from evalplane_server.leases.exchange import Order, Progress, exchange
 from evalplane_server.leases.queues import Queue
 from evalplane_server.leases.stream import Stream
 from evalplane_server.versions import catalog as versions
@@ -139,7 +140,7 @@ class Dispatcher:
         for queue in read:
             earlier = self._queues.get(queue.experiment_id)
             if earlier and earlier.resumes == queue.resumes:
-                queue.last_turn = earlier.last_turn
+                queue.last_turn, queue.read_ahead = earlier.last_turn, earlier.read_ahead
                 queue.outages_in_a_row = earlier.outages_in_a_row
         self._queues = {queue.experiment_id: queue for queue in read}
         return asking
@@ -167,6 +168,7 @@ class Dispatcher:
                     order = orders[queue.experiment_id]
                     order.wants.append((stream.holder, count))
                     order.subject, order.retries_are_due = queue.subject, queue.retry_at <= now
+                    order.read_ahead = queue.read_ahead
                     queue.last_turn = next(self._turns)
                     left[queue.experiment_id] -= count
                     appetite -= count
@@ -197,9 +199,9 @@ class Dispatcher:
             if version_id not in stream.versions_sent
         ]
         stream.deliver(delivery, new_versions)
-        self._claims.add(len(delivery.runs))
-        self._results.add(len(delivery.ack.stored), {"outcome": "stored"})
-        self._results.add(len(delivery.ack.refused), {"outcome": "refused"})
+        self._claims.add(len(delivery.claims))
+        self._results.add(len(delivery.frame.ack.stored), {"outcome": "stored"})
+        self._results.add(len(delivery.frame.ack.refused), {"outcome": "refused"})
 
     async def _follow(self, queue: Queue, progress: Progress) -> None:
         queue.fresh_runs = progress.fresh_runs

@@ -8,21 +8,16 @@ from sqlalchemy import select
 from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
 from evalplane.v1.runs_pb2 import ERROR_KIND_INFRASTRUCTURE
-from evalplane_server.access import Sight
-from evalplane_server.db import Row, Transaction
-from evalplane_server.experiments import runs, trace_ids
-from evalplane_server.experiments.plan import Layout
+from evalplane_server.db import Transaction
+from evalplane_server.experiments import trace_ids
 from evalplane_server.experiments.tables import OpenRun
 from evalplane_server.leases import rules
+from evalplane_server.leases.assigning import Delivery, ReadAhead, assign
 from evalplane_server.leases.ledger import Holder, Ledger, locked, opened
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id
 from evalplane_server.subjects import subjects
 from evalplane_server.traces import ingesting, storing
 from evalplane_server.traces.summary import Summary
-from evalplane_server.versions import catalog as versions
-
-# The subject's id and name, and the version's number.
-VersionKey = tuple[int, str, int]
 
 _CLAIM_ENDED = "this claim has ended: its run was handed on, timed out or is no longer wanted"
 
@@ -35,17 +30,8 @@ class Order:
     releases: list[tuple[Holder, ClaimKey]] = field(default_factory=list)
     wants: list[tuple[Holder, int]] = field(default_factory=list)
     subject: str = ""
+    read_ahead: ReadAhead = field(default_factory=ReadAhead)
     retries_are_due: bool = False
-
-
-@dataclass
-class Delivery:
-    """What one stream is told, once the transaction has committed."""
-
-    ack: pb.Ack = field(default_factory=pb.Ack)
-    runs: list[pb.AssignedRun] = field(default_factory=list)
-    claims: list[ClaimKey] = field(default_factory=list)
-    versions: dict[str, VersionKey] = field(default_factory=dict)
 
 
 @dataclass
@@ -69,11 +55,14 @@ def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
         with opened(tx, experiment) as ledger:
             unmatched = _settle(tx, ledger, order, receipt)
             if experiment.state == EXPERIMENT_STATE_RUNNING:
-                _assign(tx, experiment, order.subject, _grant(ledger, order), receipt)
+                if granted := _grant(ledger, order):
+                    assign(
+                        tx, experiment, order.subject, order.read_ahead, granted, receipt.deliveries
+                    )
                 progress.fresh_runs = ledger.fresh_runs
         for (holder, key), stored in zip(unmatched, ledger.already_stored(unmatched), strict=True):
             if stored:
-                receipt.deliveries[holder.stream_id].ack.stored.append(claim_id(key))
+                receipt.deliveries[holder.stream_id].frame.ack.stored.append(claim_id(key))
             else:
                 _refuse(receipt, holder, key)
     for order in unknown.values():
@@ -92,7 +81,7 @@ def _settle(
     progress, unmatched = receipt.progress[ledger.experiment.id], []
     traced = _store_spans(tx, ledger, order)
     for holder, submissions in order.results:
-        ack = receipt.deliveries[holder.stream_id].ack
+        ack = receipt.deliveries[holder.stream_id].frame.ack
         add_stored = ack.stored.add
         for submission in submissions:
             key, error = submission.claim, submission.error
@@ -172,46 +161,7 @@ def _grant(ledger: Ledger, order: Order) -> list[OpenRun]:
     return granted
 
 
-def _assign(
-    tx: Transaction, experiment: Row, subject: str, granted: list[OpenRun], receipt: Receipt
-) -> None:
-    if not granted:
-        return
-    layout, timeout = Layout.of(experiment), experiment.timeout
-    places = [layout.locate(run.number) for run in granted]
-    # A worker sees the items of the runs that it holds, holdout or not.
-    sight = Sight(experiment.project_id, unsealed=True)
-    items = runs.items_at(tx, sight, experiment, {place[0] for place in places})
-    needed = [_versions_of(experiment, subject, arm) for arm in range(layout.arms)]
-    version_ids, trace_key = [list(of_arm) for of_arm in needed], experiment.trace_key
-    for run, (position, arm, trial) in zip(granted, places, strict=True):
-        assert run.stream_id is not None
-        delivery = receipt.deliveries[run.stream_id]
-        delivery.claims.append(run[:3])
-        delivery.runs.append(
-            pb.AssignedRun(
-                claim=claim_id(run[:3]),
-                version_id=version_ids[arm][0],
-                pinned_version_ids=version_ids[arm][1:],
-                trace_id=trace_ids.of_run(trace_key, run.number, run.attempt),
-                item=items[position],
-                trial=trial,
-                timeout_seconds=timeout,
-            )
-        )
-        delivery.versions |= needed[arm]
-
-
-def _versions_of(experiment: Row, subject: str, arm: int) -> dict[str, VersionKey]:
-    """By id: the arm's own version, and then the pinned one."""
-    keys = [(experiment.subject_id, subject, (experiment.candidate, experiment.baseline)[arm])]
-    if experiment.pinned_subject:
-        number = (experiment.candidate_pin, experiment.baseline_pin)[arm]
-        keys.append((experiment.pinned_subject_id, experiment.pinned_subject, number))
-    return {versions.version_id(*key[1:]): key for key in keys}
-
-
 def _refuse(receipt: Receipt, holder: Holder, key: ClaimKey) -> None:
-    receipt.deliveries[holder.stream_id].ack.refused.add(
+    receipt.deliveries[holder.stream_id].frame.ack.refused.add(
         claim=claim_id(key), reason=pb.REFUSAL_REASON_CLAIM_ENDED, message=_CLAIM_ENDED
     )

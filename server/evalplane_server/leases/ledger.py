@@ -1,7 +1,7 @@
 """One experiment's runs, under its lock. The fence is here.
 
 A change takes open runs out of their table, and `close` writes back those that are still open,
-the new claims and the results: one statement per table, however many runs there are.
+the new claims and the results: one statement, however many runs there are.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import bindparam, delete, exists, func, select, union_all, update
+from sqlalchemy import Table, bindparam, delete, exists, func, select, union_all
 
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED, ERROR_KIND_WORKER_LOST, RunError
@@ -39,7 +39,6 @@ _DUE = (
     .order_by(open_runs.c.due_at)
     .limit(bindparam("most"))
 )
-_ADVANCE = update(experiments).where(experiments.c.id == bindparam("experiment"))
 _LOCK = (
     select(experiments, NOW.label("now"))
     .where(among(experiments.c.id, "ids"))
@@ -190,19 +189,20 @@ class Ledger:
 
     def close(self) -> None:
         tx, experiment = self._tx, self.experiment
-        tx.insert_rows(runs, self._results)
-        tx.insert_rows(failed_attempts, self._failed_attempts)
-        tx.insert_rows(open_runs, list(self._open.values()))
-        spending = self.spending
+        spending, progress = self.spending, {}
         if self.cursor != experiment.cursor or spending != Spending.of(experiment):
-            tx.execute(
-                _ADVANCE,
-                experiment=self._id,
-                cursor=self.cursor,
-                claims=spending.claims,
-                cost_usd=spending.cost_usd,
-                costed_claims=spending.costed_claims,
-            )
+            progress = {
+                "cursor": self.cursor,
+                "claims": spending.claims,
+                "cost_usd": spending.cost_usd,
+                "costed_claims": spending.costed_claims,
+            }
+        new_rows: dict[Table, Sequence[Sequence[Any]]] = {
+            runs: self._results,
+            failed_attempts: self._failed_attempts,
+            open_runs: list(self._open.values()),
+        }
+        tx.write_together(new_rows, experiments, self._id, progress)
         if experiment.cost_budget is not None and not experiment.costed_claims:
             tx.announce(topics.WORK)
         if not (self._results or self._failed_attempts):

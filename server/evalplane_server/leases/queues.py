@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import func, select
 
@@ -12,6 +12,7 @@ from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.experiments import looks
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments, open_runs
+from evalplane_server.leases.assigning import ReadAhead
 from evalplane_server.subjects import subjects
 
 # The most item bytes that one transaction loads for one experiment.
@@ -45,6 +46,7 @@ class Queue:
     awaits_look: bool
     last_turn: int = 0
     outages_in_a_row: int = 0
+    read_ahead: ReadAhead = field(default_factory=ReadAhead)
 
     def available(self, now: float) -> int:
         if self.retry_at <= now:

@@ -11,7 +11,7 @@ from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED
 from evalplane_server.background import log
 from evalplane_server.leases import submissions
-from evalplane_server.leases.exchange import Delivery
+from evalplane_server.leases.assigning import Delivery
 from evalplane_server.leases.pace import Pace
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id, key_of
 from evalplane_server.leases.terms import MOST_CLAIMS, Aborts, Admission
@@ -89,19 +89,23 @@ class Stream:
     def deliver(self, delivery: Delivery, versions: list[pb.AssignedVersion]) -> None:
         self.unfinished.update(delivery.claims)
         self.versions_sent.update(version.id for version in versions)
-        self.credit = max(0, self.credit - len(delivery.runs))
-        frames = [
-            *(pb.Assign(versions=batch) for batch in _batches(versions)),
-            *(pb.Assign(runs=batch) for batch in _batches(delivery.runs)),
-        ]
-        if frames and self.awaits_answer:
-            frames[-1].answered = True
+        self.credit = max(0, self.credit - len(delivery.claims))
+        frames = [delivery.frame]
+        if versions or delivery.frame.ByteSize() > limits.BATCH_BYTES:
+            frames = [
+                pb.ServerFrame(ack=delivery.frame.ack if delivery.frame.HasField("ack") else None),
+                *(pb.ServerFrame(assign=pb.Assign(versions=batch)) for batch in _batches(versions)),
+                *(
+                    pb.ServerFrame(assign=pb.Assign(runs=batch))
+                    for batch in _batches(delivery.frame.assign.runs)
+                ),
+            ]
+        if delivery.claims and self.awaits_answer:
+            frames[-1].assign.answered = True
             self.credit, self.awaits_answer = 0, False
-        ack = delivery.ack if delivery.ack.stored or delivery.ack.refused else None
-        if ack or frames:
-            self.send(pb.ServerFrame(ack=ack, assign=frames[0] if frames else None))
-        for assign in frames[1:]:
-            self.send(pb.ServerFrame(assign=assign))
+        for frame in frames:
+            if frame.HasField("ack") or frame.HasField("assign"):
+                self.send(frame)
 
     def answer_with_nothing(self) -> None:
         self.credit, self.awaits_answer = 0, False
@@ -153,5 +157,5 @@ class Stream:
             await self._moved.wait()
 
 
-def _batches(messages: list[Assigned]) -> Iterable[list[Assigned]]:
+def _batches(messages: Iterable[Assigned]) -> Iterable[list[Assigned]]:
     return batching.by_bytes(messages, lambda message: message.ByteSize())

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -22,7 +23,6 @@ Spend = tuple[int | None, int | None, float | None]
 UNMEASURED: Spend = (None, None, None)
 
 _ANY_TRACE = b"the run's trace."
-_encode = json.JSONEncoder(separators=(",", ":")).encode
 _WORKERS_KINDS = (
     ERROR_KIND_AGENT,
     ERROR_KIND_GRADER,
@@ -123,4 +123,4 @@ def _scores(result: pb.RunResult) -> tuple[str, str | None]:
     with_unscored = (
         values if len(values) == len(scores) else {s.name: values.get(s.name) for s in scores}
     )
-    return _encode(with_unscored), _encode(comments) if comments else None
+    return msgspec.json.encode(with_unscored).decode(), json.dumps(comments) if comments else None
