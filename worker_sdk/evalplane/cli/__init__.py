@@ -21,6 +21,7 @@ COMMANDS = {
     "dataset": "Import, read and export items.",
     "version": "Register and read a subject's versions.",
     "worker": "Serve runs with your function, or list workers.",
+    "conformance": "Check a worker against the lease protocol.",
     "experiment": "Compare two versions on a dataset.",
     "suite": "Grade what an agent builds.",
     "propose": "Ask for a change to go live, on evidence.",

@@ -1,0 +1,1 @@
+"""Puts a worker in any language through the lease protocol, against a scripted server."""
