@@ -241,7 +241,7 @@ global___Welcome = Welcome
 
 @typing.final
 class Limits(google.protobuf.message.Message):
-    """A result past a limit fails its own run, and the stream lives on. Only a frame past
+    """A result past a limit fails its own run, and the stream lives on. But a frame past
     `frame_bytes` ends the stream, so check an output's size before sending it.
     """
 
@@ -371,8 +371,8 @@ class AssignedRun(google.protobuf.message.Message):
     trial: builtins.int
     """From 0."""
     timeout_seconds: builtins.float
-    """Past this, stop the run and complete it with a final agent error. Failing that, the server
-    does so within two heartbeats, and pushes an Abort.
+    """Past this, stop the run and complete it with a final agent error, or release it if the delay
+    was the worker's. Failing that, the server ends it within two heartbeats, and pushes an Abort.
     """
     trace_id: builtins.bytes
     """The OpenTelemetry trace id for all of this attempt's spans, 16 bytes."""
