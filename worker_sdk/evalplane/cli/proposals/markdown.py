@@ -24,16 +24,16 @@ _MARKS = {pb.GATE_OUTCOME_PASSED: "✅", pb.GATE_OUTCOME_WAITS: "⏸️", pb.GAT
 def summary(proposal: pb.Proposal, commands_by_purpose: Mapping[str, str]) -> str:
     facts = wording.facts(proposal)
     sections = [
-        [f"### {wording.name(proposal)}: {_text(proposal.title)}"],
-        [f"**{wording.standing(proposal)}.** {_text(wording.reason(proposal))}".rstrip()],
+        [f"### {wording.name(proposal)}: {as_text(proposal.title)}"],
+        [f"**{wording.standing(proposal)}.** {as_text(wording.reason(proposal))}".rstrip()],
         _fitted(
             [
                 *map(_gate, proposal.gates),
-                *(f"- ⚠️ {_text(sentence(warning))}" for warning in proposal.warnings),
+                *(f"- ⚠️ {as_text(sentence(warning))}" for warning in proposal.warnings),
             ]
         ),
         ["#### Evidence"],
-        _fitted(f"- **{heading}** {_text(fact)}" for heading, fact in facts.items()),
+        _fitted(f"- **{heading}** {as_text(fact)}" for heading, fact in facts.items()),
         _looks(proposal.evidence),
         wording.caveats(proposal),
         ["#### Change"],
@@ -55,7 +55,7 @@ def summary(proposal: pb.Proposal, commands_by_purpose: Mapping[str, str]) -> st
 
 def _gate(gate: pb.Gate) -> str:
     mark, outcome = _MARKS.get(gate.outcome, "▫️"), wording.outcome_word(gate)
-    return f"- {mark} **{outcome}** {_text(gate.name)}: {_text(gate.sentence)}"
+    return f"- {mark} **{outcome}** {as_text(gate.name)}: {as_text(gate.sentence)}"
 
 
 def _looks(evidence: pb.Evidence) -> list[str]:
@@ -64,10 +64,10 @@ def _looks(evidence: pb.Evidence) -> list[str]:
         return []
     table = [list(rows[0]), ["--:"] * len(rows[0]), *(map(str, row.values()) for row in rows)]
     lines = [f"| {' | '.join(cells)} |" for cells in table]
-    return [f"The score {_text(evidence.score)}, at each look:", "", *lines]
+    return [f"The score {as_text(evidence.score)}, at each look:", "", *lines]
 
 
-def _text(text: str) -> str:
+def as_text(text: str) -> str:
     """For use within a line, not at its start."""
 
     def inert(match: re.Match[str]) -> str:

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from xml.etree import ElementTree
 
-from evalplane.cli.proposals.markdown import _text as as_markdown_text
+from evalplane.cli.proposals.markdown import as_text as as_markdown_text
 from evalplane.cli.suites import wording
 from evalplane.cli.suites.figures import Report
 from evalplane.cli.tables import print_table
