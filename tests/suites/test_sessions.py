@@ -4,7 +4,9 @@ import threading
 
 import pytest
 
-from evalplane.suites import Effort, Setting, command_agent, harness_agent
+from evalplane import RateLimited
+from evalplane.errors import InvalidInput
+from evalplane.suites import AgentSession, Effort, Setting, command_agent, harness_agent
 from evalplane.suites.conversation import Ending, converse
 from evalplane.worker import AbortReason, AbortSignal
 from tests.support.chat_server import Hang, calls, chat, fails, says  # noqa: F401
@@ -73,10 +75,67 @@ def test_command_gets_only_the_named_variables(talk, monkeypatch):
         (Ending.FINISHED, "echo 'I added a rate limit'"),
         (Ending.INFRASTRUCTURE_ERROR, "echo 'API Error: 401 token expired'; exit 1"),
         (Ending.INFRASTRUCTURE_ERROR, "exit 75"),
+        (Ending.AGENT_ERROR, "echo 'I could not write the rate limiter'; exit 1"),
     ],
 )
 def test_command_ends_by_its_exit_code_and_last_words(talk, ending, commands):
     assert talk(command_agent(script(commands))).ending is ending
+
+
+@pytest.mark.parametrize(
+    ("words", "is_rate_limit"),
+    [
+        ("requests.exceptions.HTTPError: 503 Server Error: Service Unavailable", False),
+        ("HTTP/1.1 502", False),
+        ("ModelHTTPError: status_code: 500, model_name: small", False),
+        ("Error: read ECONNRESET", False),
+        ("httpx.ConnectError: [Errno -2] Name or service not known", False),
+        ("curl: (7) Failed to connect to localhost port 8080", False),
+        ("Incorrect API key provided", False),
+        ("429 Too Many Requests", True),
+        ("API Error: 429", True),
+        ("Rate limit reached for small", True),
+    ],
+)
+def test_command_tells_of_an_outage_in_the_words_of_its_client(talk, words, is_rate_limit):
+    conversation = talk(command_agent(script(f"echo '{words}'; exit 1")))
+
+    assert conversation.ending is Ending.INFRASTRUCTURE_ERROR
+    assert isinstance(conversation.error, RateLimited) is is_rate_limit
+
+
+def test_talkative_command_still_gets_its_later_prompts_as_an_argument(talk, workspace):
+    talkative = r'printf %s "$1" > told; yes 💭 | head -c 200000; printf "\0Built."'
+
+    conversation = talk(command_agent(script(talkative) + " {prompt}"), "One.", "Two.", "Three.")
+
+    assert conversation.ending is Ending.FINISHED
+    told = (workspace / "told").read_text()
+    assert told.startswith("[user]\nOne.")
+    assert told.endswith("Built.\n\n[user]\nThree.")
+
+
+def test_prompt_inside_a_longer_word_is_refused():
+    with pytest.raises(InvalidInput, match="a word of its own"):
+        command_agent("echo --message={prompt}")
+
+
+def test_script_is_found_from_the_users_directory_and_must_be_shown(talk, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "agent.sh").write_text("echo Built.")
+
+    unseen = talk(command_agent("sh agent.sh"))
+
+    assert unseen.ending is Ending.INFRASTRUCTURE_ERROR
+    assert "--allow-path" in unseen.error_line
+    assert talk(command_agent("sh agent.sh", paths=["agent.sh"])).last_reply == "Built.\n"
+
+
+def test_session_whose_turn_would_never_run_is_refused():
+    with pytest.raises(InvalidInput, match="plain def"):
+
+        class Unawaited(AgentSession):
+            async def send(self, prompt): ...
 
 
 def test_program_that_the_sandbox_does_not_show_is_no_fault_of_the_agent(talk, tmp_path):

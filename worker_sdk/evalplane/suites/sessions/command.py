@@ -12,18 +12,30 @@ from evalplane.errors import InvalidInput
 from evalplane.free_text import quoted
 from evalplane.suites.sandbox import Profile
 from evalplane.suites.sessions.session import AgentSession, Effort, Setting
-from evalplane.worker import InfrastructureError
+from evalplane.worker import InfrastructureError, RateLimited
 
 _PROMPT = "{prompt}"
 # The signal ends a turn long before this.
 _LONGEST_TURN_SECONDS = 7 * 24 * 3600
 # Through a shell, a command that cannot start ends with 126 or 127, whatever the sandbox.
-_LAUNCH = ("/bin/sh", "-c", 'exec "$@"', "agent")
+_LAUNCH = (
+    'if [ -e "$0" ]; then exec "$@"; fi; '
+    'echo "the sandbox does not show $0; name it with --allow-path"; exit 127'
+)
+_INTERPRETER = re.compile(r"(ba|da|z)?sh|python[\d.]*|node|ruby|perl")
+# At 4 bytes each, they leave room for the prompts in the 128 KiB that an argument may have.
+_RETOLD_CHARACTERS = 20_000
 _OUTAGE_EXIT_CODES = (75, 126, 127)  # 75 is EX_TEMPFAIL
 _LAST_LINES = 3
+_STATUS = r"\b(http(/[\d.]+|error)?|status(.?code)?|error|code)\W{1,4}"
+_RATE_LIMIT_WORDS = re.compile(
+    _STATUS + r"429\b|too many requests|rate.?limit(ed|.?(error|exceeded|reached))", re.IGNORECASE
+)
 _OUTAGE_WORDS = re.compile(
-    r"\b(http|status|error|code)\W{1,4}(40[138]|429|5\d\d)\b|rate.?limit|overloaded"
-    r"|invalid api.?key|connection (error|refused|reset)",
+    _STATUS + r"(40[138]|5\d\d)\b|\b40[13] (unauthorized|forbidden)|rate.?limit(?!er|ing)"
+    r"|overloaded|internal server error|bad gateway|service unavailable|gateway time.?out"
+    r"|(invalid|incorrect) api.?key|connect(ion)?.?(error|refused|reset|timed out)"
+    r"|failed to connect|could not resolve host|\be(connrefused|connreset|timedout|notfound)\b",
     re.IGNORECASE,
 )
 
@@ -39,10 +51,19 @@ def read_command(line: str) -> list[str]:
         raise InvalidInput(f"the agent's command {quoted(line)} is unreadable: {error}") from None
     if not words:
         raise InvalidInput("the agent's command is empty; write command:PROGRAM ARGUMENTS")
+    if any(_PROMPT in word and word != _PROMPT for word in words):
+        raise InvalidInput(f"in the agent's command, {_PROMPT} must be a word of its own")
     # Found here, since the sandbox has another working directory and may have another PATH.
     if not (program := shutil.which(words[0])):
         raise InvalidInput(f"the agent's program {quoted(words[0])} is not installed")
+    if _runs_a_script(words) and Path(words[1]).exists():
+        words[1] = str(Path(words[1]).absolute())
     return [str(Path(program).absolute()), *words[1:]]
+
+
+def _runs_a_script(command: Sequence[str]) -> bool:
+    is_interpreter = _INTERPRETER.fullmatch(Path(command[0]).name)
+    return bool(is_interpreter and command[1:] and not command[1].startswith("-"))
 
 
 class CommandSession(AgentSession):
@@ -64,15 +85,30 @@ class CommandSession(AgentSession):
             return self._run(self._later, prompt)
         if len(self.history) == 1:
             return self._run(self._first, prompt)
-        # A command that cannot continue a conversation is told all of it. No such text begins
-        # with a dash, so a version cannot pass for an option.
-        told = "\n\n".join(f"[{said['role']}]\n{said['content']}" for said in self.history)
-        return self._run(self._first, told)
+        return self._run(self._first, self._retold())
+
+    def _retold(self) -> str:
+        """It never begins with a dash, so a version cannot pass for an option."""
+        replies = sum(said["role"] == "assistant" for said in self.history)
+        parts = []
+        for said in self.history:
+            text = said["content"]
+            if said["role"] == "assistant" and _PROMPT in self._first:
+                text = text.replace("\0", "")[-_RETOLD_CHARACTERS // replies :]
+            parts.append(f"[{said['role']}]\n{text}")
+        return "\n\n".join(parts)
 
     def _run(self, command: Sequence[str], text: str) -> Effort:
         setting = self.setting
+        entry = command[1] if _runs_a_script(command) else command[0]
         finished = setting.sandbox.run(
-            [*_LAUNCH, *(text if word == _PROMPT else word for word in command)],
+            [
+                "/bin/sh",
+                "-c",
+                _LAUNCH,
+                entry,
+                *(text if word == _PROMPT else word for word in command),
+            ],
             setting.workspace,
             profile=self._profile,
             timeout=_LONGEST_TURN_SECONDS,
@@ -84,9 +120,12 @@ class CommandSession(AgentSession):
         last_lines = finished.output.strip().splitlines()[-_LAST_LINES:]
         if finished.returncode:
             ending = " ".join(last_lines)[-1000:]
-            is_outage = finished.returncode in _OUTAGE_EXIT_CODES or _OUTAGE_WORDS.search(ending)
-            kind = InfrastructureError if is_outage else CommandFailed
-            raise kind(f"the agent's command exited with {finished.returncode}: {ending}")
+            message = f"the agent's command exited with {finished.returncode}: {ending}"
+            if _RATE_LIMIT_WORDS.search(ending):
+                raise RateLimited(message)
+            if finished.returncode in _OUTAGE_EXIT_CODES or _OUTAGE_WORDS.search(ending):
+                raise InfrastructureError(message)
+            raise CommandFailed(message)
         return _reported_effort(last_lines[-1] if last_lines else "")
 
 

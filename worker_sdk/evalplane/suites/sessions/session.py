@@ -3,9 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from inspect import iscoroutinefunction
 from pathlib import Path
 from typing import Any
 
+from evalplane.errors import InvalidInput
 from evalplane.suites.sandbox import Sandbox
 from evalplane.worker import AbortSignal
 
@@ -53,6 +55,11 @@ class OutOfTurns(Exception):
 
 class AgentSession(ABC):
     """One conversation in one workspace. Set-up belongs in `__init__`."""
+
+    def __init_subclass__(cls) -> None:
+        # Nothing would await it, and the agent would score 0 for building nothing.
+        if iscoroutinefunction(cls.send):
+            raise InvalidInput(f"{cls.__name__}.send must be a plain def; use asyncio.run in it")
 
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
