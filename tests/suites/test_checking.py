@@ -1,6 +1,8 @@
+import errno
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -93,12 +95,12 @@ def test_hanging_app_or_check_fails_alone(workspace, sandbox):
     def hangs(app):
         release.wait()
 
-    stuck = evaluating("any(print('x' * 999) for _ in itertools.count())", timeout=1)
+    stuck = evaluating("any(print('x' * 999) for _ in itertools.count())", timeout=5)
     results = results_of([stuck, hangs, fresh], workspace, sandbox)
     release.set()
 
     assert [result.passed for result in results] == [False, False, True]
-    assert results[0].evidence.startswith("timed out after 1 s")
+    assert results[0].evidence.startswith("timed out after 5 s")
     assert len(results[0].evidence) < 3_000
     assert results[1].evidence == "timed out after 0.2 s"
 
@@ -182,6 +184,38 @@ def test_sandbox_that_breaks_is_an_infrastructure_error(workspace, tmp_path, bre
 
     with pytest.raises(InfrastructureError, match="did not start the app"):
         results_of([fresh], workspace, sandbox)
+
+
+def test_sandbox_that_stalls_is_an_infrastructure_error(workspace, tmp_path):
+    stall = tmp_path / "stall"
+    sandbox = Sandbox(["sh", "-c", 'if [ -e "$0" ]; then sleep 600; fi; exec "$@"', str(stall)])
+    sandbox.require()
+    stall.touch()
+
+    with pytest.raises(InfrastructureError, match="still starting"):
+        results_of([evaluating("1", timeout=1)], workspace, sandbox)
+
+
+def test_full_disk_fails_no_check(workspace, sandbox, monkeypatch):
+    written = []
+
+    def fill(path, _):
+        written.append(path)
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill)
+
+    with pytest.raises(OSError, match="No space"):
+        results_of([fresh], workspace, sandbox)
+    assert not written[0].parent.exists()
+
+
+def test_workspace_that_the_agent_locked_has_no_app(workspace, sandbox):
+    workspace.chmod(0)
+    (result,) = results_of([fresh], workspace, sandbox)
+    workspace.chmod(0o700)
+
+    assert "no app.py" in result.evidence or os.geteuid() == 0  # no mode keeps root out
 
 
 def test_app_cannot_pass_off_its_own_failure_as_the_sandboxs(workspace, sandbox):

@@ -1,5 +1,6 @@
 """Judges the app in a workspace by a task's checks."""
 
+import os
 import re
 import threading
 import traceback
@@ -33,7 +34,8 @@ def run_checks(
     """
     sandbox.require()
     entry = workspace / "app.py"
-    if entry.is_symlink() or not entry.is_file():
+    # Path's own methods raise in a folder that the agent has locked.
+    if os.path.islink(entry) or not os.path.isfile(entry):  # noqa: PTH113, PTH114
         evidence = "the workspace has no app.py that is a plain file"
         return [CheckResult(check.name, False, evidence) for check in task.checks]
     profile = replace(STRICT, hidden=[task.folder] if task.folder else [])
@@ -78,6 +80,10 @@ def _failure(check: Check, app: App, signal: AbortSignal) -> str | None:
     threading.Thread(target=attempt, daemon=True).start()
     in_time = ended.wait(check.timeout)
     signal.remove_callback(stop_waiting)
+    if not in_time and app.is_starting():
+        raise SandboxUnavailable(
+            f"the sandbox was still starting the app after {check.timeout:g} s"
+        )
     if not in_time:
         return f"timed out after {check.timeout:g} s"
     return _describe(errors[0]) if errors else None

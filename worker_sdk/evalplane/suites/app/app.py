@@ -23,7 +23,11 @@ class App:
         self._sandbox, self._profile = sandbox, profile
         self._folder = Path(tempfile.mkdtemp(prefix="evalplane-app-")).resolve()
         if workspace:
-            copy_plain_files(workspace, self._folder)
+            try:
+                copy_plain_files(workspace, self._folder)
+            except OSError:
+                remove_tree(self._folder)
+                raise
         self._lock = threading.RLock()
         self._handles: list[Handle] = []
         self._current: Handle | None = None
@@ -89,6 +93,10 @@ class App:
                 self._closed = True
                 self._kill("the app was closed")
                 remove_tree(self._folder)
+
+    def is_starting(self) -> bool:
+        """Whether the sandbox has yet to bring up the first process."""
+        return len(self._handles) == 1 and bool(self._current and not self._current.started)
 
     def sandbox_failure(self) -> str | None:
         """Why the app never got to run, if that was no fault of its own. For after `close`."""

@@ -41,6 +41,7 @@ class Handle:
         self._gone: str | None = None
         self._lock, self._writing = threading.Lock(), threading.Lock()
         self.printed = Output(self._process.stderr, _PRINTED_BYTES)
+        self.started = False
         self.sandbox_failed = False
         """The process ended by itself before any of the app's code could run."""
         self._reader = threading.Thread(target=self._read, args=[self._process.stdout], daemon=True)
@@ -78,9 +79,9 @@ class Handle:
     def _read(self, replies: IO[bytes]) -> None:
         reason = None
         with replies:
-            started = replies.readline(1) == b"\n"
+            self.started = replies.readline(1) == b"\n"
             try:
-                while started and (line := replies.readline(REPLY_BYTES + 1)):
+                while self.started and (line := replies.readline(REPLY_BYTES + 1)):
                     self._settle(line)
             except (ValueError, TypeError, LookupError, RecursionError):
                 reason = f"the app sent a reply that is malformed or over {REPLY_BYTES:,} bytes"
@@ -88,7 +89,7 @@ class Handle:
         self._process.wait()
         with self._writing, contextlib.suppress(OSError):
             self._requests.close()
-        self.sandbox_failed = not started and not self._gone
+        self.sandbox_failed = not self.started and not self._gone
         last_words = self.printed.text().strip().rpartition("\n")[2]
         self._fail_pending(reason or f"the app's process ended: {last_words or 'it said nothing'}")
 
