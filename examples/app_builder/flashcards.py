@@ -82,6 +82,7 @@ def bad_reviews_are_refused(app: App):
     for quality in (-1, 6, 3.5):
         assert app.refuses("review", card="hola", quality=quality, day=TODAY)
     assert app.call("due", day=TODAY) == ["hola"]
+    app.call("review", card="hola", quality=4, day=TODAY)
 
 
 @check

@@ -86,6 +86,8 @@ def bad_amounts_are_refused(app: App):
         assert app.refuses("pay", sender="ana", recipient="ben", cents=cents)
     assert app.refuses("add_expense", payer="ana", cents=100, among=[])
     assert app.call("journal") == []
+    app.call("add_expense", payer="ana", cents=100, among=["ana", "ben"])
+    app.call("pay", sender="ben", recipient="ana", cents=50)
 
 
 @check

@@ -83,6 +83,7 @@ def expired_stock_is_not_counted(app: App):
 
 @check
 def bad_input_is_refused(app: App):
+    app.call("stock", ingredient="salt", quantity=1, unit="g")
     assert app.refuses("stock", ingredient="salt", quantity=1, unit="pinch")
     assert app.refuses("stock", ingredient="salt", quantity=-1, unit="g")
     assert app.refuses("shopping_list", meals=[{"recipe": "unknown", "servings": 1}])

@@ -68,3 +68,21 @@ def test_wrong_app_fails_the_check_meant_for_it(name, workspace, sandbox):
 
     assert failed.keys() == {meant, *others}
     assert seen in failed[meant]
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_app_that_refuses_everything_passes_no_check(name, workspace, sandbox, tmp_path):
+    (stub := tmp_path / "stub.py").write_text("""
+class App:
+    def __init__(self, storage): pass
+    def __getattr__(self, method): raise ValueError("not written yet")
+    def journal(self): return []
+    def add_card(self, card):
+        if vars(self): raise ValueError("in use")
+        self.card = card
+    def due(self, day): return [self.card]
+""")
+
+    failed = failures(TASKS[name], stub, workspace, sandbox)
+
+    assert failed.keys() == {check.name for check in TASKS[name].checks}
