@@ -152,6 +152,20 @@ def test_ctrl_c_leaves_no_process_or_workspace_behind(suite, tmp_path):
     assert list(scratch.iterdir()) == []
 
 
+def test_ctrl_c_does_not_wait_for_the_harnesss_tool(chat, workspace):
+    os.mkfifo(pipe := workspace / "pipe")
+    code = "import time; pipe = open('pipe', 'w'); time.sleep(20); print('ran on', file=pipe)"
+    chat.script(calls(("run_python", {"code": code + "; pipe.close()"})))
+    options = ["--agent", "harness", "--model", "small", "--workspace", workspace]
+    line = [*EVALPLANE, "suite", "prompt", "Hello", *options]
+    with subprocess.Popen(line, stderr=subprocess.PIPE) as process, pipe.open() as held:
+        process.send_signal(signal.SIGINT)
+
+        assert held.read() == ""
+        assert b"Traceback" not in process.communicate()[1]
+        assert process.returncode == 130
+
+
 def test_prompt_keeps_its_workspace(cli):
     printed = cli("suite prompt Hello --workspace kept --agent", command("cat > told; echo Done"))
 

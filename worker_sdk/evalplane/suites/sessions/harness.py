@@ -37,10 +37,11 @@ class HarnessSession(AgentSession):
 
     def send(self, prompt: str) -> Effort:
         earlier = [message for message in self.history if message["role"] != "system"]
+        answering = self._answer([*earlier, {"role": "user", "content": prompt}])
         try:
-            return _effort(
-                asyncio.run(self._answer([*earlier, {"role": "user", "content": prompt}]))
-            )
+            # `asyncio.run` would put Ctrl-C off until a tool had returned.
+            with asyncio.Runner() as runner:
+                return _effort(runner.get_loop().run_until_complete(answering))
         except StepLimitReached as limit:
             raise OutOfTurns(str(limit), _effort(limit.reply)) from None
 
