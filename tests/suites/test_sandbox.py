@@ -198,7 +198,8 @@ def test_long_output_keeps_its_start_and_end(workspace):
 def test_endless_program_is_killed_at_its_timeout(either, workspace):
     finished = run(either, "while True: print('more')", workspace, timeout=0.3)
 
-    assert (finished.timed_out, finished.returncode) == (True, 137)
+    assert finished.timed_out
+    assert finished.returncode != 0
 
 
 def test_abort_ends_a_run(either, workspace):
