@@ -102,8 +102,16 @@ class Dossier:
         """Every move ends the proposal's trial. Only a promotion leaves its sessions in place."""
         if trial := trials.open_trial(self.tx, self.row.id):
             trials.end(self.tx, trial, reason)
-            if trial.started_at and not trial.is_watch and state != pb.PROPOSAL_STATE_PROMOTED:
+            is_live = (
+                state == pb.PROPOSAL_STATE_PROMOTED or trial.candidate == self.subject.live_version
+            )
+            if trial.started_at and not trial.is_watch and not is_live:
                 versions.revoke(self.tx, self.subject.id, versions.numbered(trial.candidate))
+            gave_up = action in ("wait", "reject", "withdraw") and trial.started_at
+            if action == "stop_trial" or (
+                gave_up and not self.has_trial_gate(pb.GATE_OUTCOME_PASSED)
+            ):
+                self.change(has_failed_trial=True)
         is_decided = state != pb.PROPOSAL_STATE_GATHERING
         self.change(
             state=state,
@@ -156,9 +164,11 @@ class Dossier:
 
     @property
     def awaits_trial(self) -> bool:
+        return self.has_trial_gate(pb.GATE_OUTCOME_UNDECIDED)
+
+    def has_trial_gate(self, outcome: int) -> bool:
         return any(
-            (gate.name, gate.outcome) == (LIVE_TRIAL, pb.GATE_OUTCOME_UNDECIDED)
-            for gate in self.findings.gates
+            (gate.name, gate.outcome) == (LIVE_TRIAL, outcome) for gate in self.findings.gates
         )
 
     def go_on_trial(self, by: audit.Actor) -> None:

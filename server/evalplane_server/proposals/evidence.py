@@ -25,7 +25,11 @@ def gather(dossier: Dossier) -> None:
         conclude(dossier, [standing_gates.waits("start", reason)])
         return
     standing = standing_gates.on_the_change(
-        dossier.subject.name, policy, dossier.content(row.base), dossier.content(row.candidate)
+        dossier.subject.name,
+        policy,
+        dossier.content(row.base),
+        dossier.content(row.candidate),
+        row.has_failed_trial,
     )
     if "experiment" not in policy.evidence:
         conclude(dossier, standing)

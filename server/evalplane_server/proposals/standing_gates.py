@@ -26,7 +26,9 @@ def waits(name: str, sentence: str) -> pb.Gate:
     return pb.Gate(name=name, outcome=pb.GATE_OUTCOME_WAITS, sentence=sentence)
 
 
-def on_the_change(subject: str, policy: Policy, base: Any, candidate: Any) -> list[pb.Gate]:
+def on_the_change(
+    subject: str, policy: Policy, base: Any, candidate: Any, has_failed_trial: bool
+) -> list[pb.Gate]:
     gates = []
     if touched := [field for field in policy.protected if changes.touches(base, candidate, field)]:
         gates.append(waits("protected fields", f"it changes the protected {_listed(touched)}"))
@@ -34,7 +36,9 @@ def on_the_change(subject: str, policy: Policy, base: Any, candidate: Any) -> li
         gates.append(passed("protected fields", f"it leaves {_listed(policy.protected)} alone"))
     if subjects.maker_of(subject):
         gates.append(waits("agent-made workflow", "a person must approve each change to one"))
-    if "trial" in policy.evidence:
+    if "trial" in policy.evidence and has_failed_trial:
+        gates.append(waits(LIVE_TRIAL, "an earlier one did not pass; an approver can resume it"))
+    elif "trial" in policy.evidence:
         gates.append(trial_to_come("it begins once every other gate has passed"))
     return gates
 

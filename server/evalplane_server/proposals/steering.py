@@ -11,7 +11,7 @@ from evalplane_server.db import Transaction
 from evalplane_server.experiments import lifecycle
 from evalplane_server.proposals import catalog, evidence, rebasing, submitting, trial_gates
 from evalplane_server.proposals.dossier import OPEN, Dossier, opened, state_word
-from evalplane_server.proposals.standing_gates import LIVE_TRIAL, waits
+from evalplane_server.proposals.standing_gates import LIVE_TRIAL, trial_to_come, waits
 from evalplane_server.trials import lifecycle as trials
 
 _TURNED_DOWN = (pb.PROPOSAL_STATE_REJECTED, pb.PROPOSAL_STATE_ROLLED_BACK)
@@ -103,9 +103,13 @@ def resume(dossier: Dossier, caller: Caller, pool: str) -> None:
         caller.require(Role.APPROVER, to="start another trial")
         kept = [gate for gate in dossier.findings.gates if gate.name not in _TRIAL_GATES]
         dossier.findings.ClearField("gates")
-        dossier.set_gates(kept)
-        dossier.go_on_trial(caller)
+        dossier.set_gates([*kept, trial_to_come("an approver has asked for another")])
+        dossier.change(has_failed_trial=False)
+        dossier.record(caller, "resume", "another trial was asked for")
+        evidence.conclude(dossier, [])
         return
+    if all(gate.outcome == pb.GATE_OUTCOME_PASSED for gate in dossier.findings.gates):
+        raise WrongState(f"proposal {row.id} has passed every gate, and only waits for approval")
     if experiment is None:
         dossier.change(is_draft=False)
         dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "resume", "it is gathering evidence")

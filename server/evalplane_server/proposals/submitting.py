@@ -18,6 +18,7 @@ from evalplane_server.policies.policy import Policy
 from evalplane_server.proposals import catalog, changes, evidence, rebasing
 from evalplane_server.proposals.dossier import OPEN, opened
 from evalplane_server.proposals.tables import proposals
+from evalplane_server.trials import lifecycle as trials
 from evalplane_server.versions import catalog as versions
 
 LONGEST_BODY = 65_536
@@ -117,6 +118,8 @@ def _join(tx: Transaction, caller: Caller, proposal_id: int, hold: bool, pool: s
         if hold and not dossier.row.hold:
             dossier.change(hold=True)
             dossier.record(caller, "hold", "it was submitted again, with a hold")
+            if trials.open_trial(tx, proposal_id):
+                evidence.conclude(dossier, [])
         if dossier.row.is_draft and dossier.base_is_live:
             dossier.change(is_draft=False, key_id=caller.key_id, pool=pool)
             dossier.move(caller, pb.PROPOSAL_STATE_GATHERING, "submit", "it is gathering evidence")
@@ -166,6 +169,7 @@ def _add(
         submitted_change=change,
         change=change,
         has_looked=False,
+        has_failed_trial=not caller.has(Role.APPROVER) and _has_failed_trial(tx, change),
         findings=b"",
         created_by=caller.actor,
         created_at=NOW,
@@ -178,6 +182,13 @@ def _add(
         if not rebasing.follow_live(dossier):
             evidence.gather(dossier)
     return proposal_id
+
+
+def _has_failed_trial(tx: Transaction, change: bytes) -> bool:
+    """Withdrawing a change and submitting it again does not earn it another trial."""
+    failed = select(proposals.c.id).where(proposals.c.has_failed_trial)
+    columns = (proposals.c.submitted_change, proposals.c.change)
+    return any(tx.first(failed.where(column == change)) for column in columns)
 
 
 def _version_for(

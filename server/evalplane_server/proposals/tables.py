@@ -40,6 +40,8 @@ proposals = Table(
     Column("experiment_id", ForeignKey(experiments.c.id)),
     # That one, or after it a calling workflow's.
     Column("active_experiment_id", ForeignKey(experiments.c.id)),
+    # A trial of this change ended without a pass, so another takes an approver.
+    Column("has_failed_trial", Boolean, nullable=False),
     Column("is_draft", Boolean, nullable=False),  # gathers nothing until a person resumes it
     Column("has_looked", Boolean, nullable=False),  # at its own experiment, which wears the holdout
     Column("findings", LargeBinary, nullable=False),  # a Proposal message: gates and evidence

@@ -126,6 +126,8 @@ def _span(
     subject = _text(naming, "evalplane.subject")
     version = subject and re.fullmatch("(?:.*@|v)?([0-9]{1,9})", _text(naming, "evalplane.version"))
     input_tokens, output_tokens = _count(own, _INPUT_TOKENS), _count(own, _OUTPUT_TOKENS)
+    if "evalplane.run.grading" in own:  # what a grader spends is not the agent's
+        input_tokens = output_tokens = None
     call = None
     if input_tokens is not None or output_tokens is not None:
         cached = (_count(own, names) or 0 for names in (_CACHE_READS, _CACHE_WRITES))

@@ -106,17 +106,9 @@ def end(tx: Transaction, trial: Row, reason: str) -> None:
 def judge(tx: Transaction, trial: Row, subject: Row, default_outcome: float) -> Tally:
     """Add the sessions whose windows have closed since the last call."""
     sessions, tally = trial_sessions.c, tally_of(trial)
-    window_end = sessions.assigned_at + trial.window
-    failed = exists().where(
-        traces.c.session == sessions.sticky_key,
-        traces.c.project_id == subject.project_id,
-        traces.c.experiment_id.is_(None),
-        traces.c.arrived_at.between(sessions.assigned_at, window_end),
-        trace_subjects.c.trace == traces.c.id,
-        trace_subjects.c.subject == subject.name,
-        trace_subjects.c.failed,
-    )
-    unjudged = select(sessions.on_candidate, sessions.outcome, failed).where(
+    unjudged = select(
+        sessions.on_candidate, sessions.outcome, has_error(subject, trial.window)
+    ).where(
         sessions.trial_id == trial.id,
         sessions.position.between(trial.judged, trial.judged + SESSIONS_PER_PASS - 1),
         sessions.position < _first_open_position(tx, trial),
@@ -128,6 +120,23 @@ def judge(tx: Transaction, trial: Row, subject: Row, default_outcome: float) -> 
         tally = tally.plus(np.array(on_candidate, bool), given, np.array(errors, bool))
         _change(tx, trial, judged=tally.sessions, tally_json=msgspec.json.encode(tally).decode())
     return tally
+
+
+def has_error(subject: Row, window: float) -> ColumnElement[bool]:
+    """Of a trial's session. The `+ 0` leaves the planner only the index on a trace's session."""
+    session = trial_sessions.c
+    subject_failed = select(trace_subjects.c.trace).where(
+        trace_subjects.c.trace == traces.c.id,
+        trace_subjects.c.subject == subject.name,
+        trace_subjects.c.failed,
+    )
+    return exists().where(
+        traces.c.session == session.sticky_key,
+        traces.c.project_id + 0 == subject.project_id,
+        (traces.c.experiment_id + 0).is_(None),
+        traces.c.arrived_at.between(session.assigned_at, session.assigned_at + window),
+        subject_failed.limit(1).scalar_subquery().is_not(None),
+    )
 
 
 def tally_of(trial: Row) -> Tally:

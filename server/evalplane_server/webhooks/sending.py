@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import contextlib
 import hmac
 import ipaddress
 import time
@@ -9,26 +10,40 @@ from collections.abc import Sequence
 
 from sqlalchemy import delete, select, update
 
+from evalplane.errors import Unavailable
 from evalplane_server.background import every, log
-from evalplane_server.db import NOW, Database, Row, Transaction, among
+from evalplane_server.db import NOW, Database, Row, Transaction
 from evalplane_server.webhooks.catalog import POSTED
 from evalplane_server.webhooks.tables import outbox, webhooks
 
 TIMEOUT_SECONDS = 10
 RETRY_SECONDS = (5, 30, 300, 1800, 7200, 18_000, 28_800, 28_800)
-_AT_ONCE = 50
 
 
 async def run(db: Database) -> None:
+    """One event at a time for each webhook, so that a slow receiver holds up only its own."""
     wake = asyncio.Event()
-    with db.signals.subscribed(POSTED, wake.set):
-        await every(2, lambda: send_due(db), wake)
+    sending: dict[int, asyncio.Task[None]] = {}
 
+    async def deliver(webhook_id: int) -> None:
+        try:
+            with contextlib.suppress(Unavailable):
+                while event := await db.write(_take, webhook_id):
+                    await db.write(_settle, event, await _send(event))
+        finally:
+            del sending[webhook_id]
 
-async def send_due(db: Database) -> None:
-    while await db.read(_due_ids) and (events := await db.write(_take)):
-        failures = await asyncio.gather(*map(_send, events))
-        await db.write(_settle, list(zip(events, failures, strict=True)))
+    async def start_due() -> None:
+        for webhook_id in await db.read(_with_due_events):
+            if webhook_id not in sending:
+                sending[webhook_id] = asyncio.create_task(deliver(webhook_id))
+
+    try:
+        with db.signals.subscribed(POSTED, wake.set):
+            await every(2, start_due, wake)
+    finally:
+        for task in sending.values():
+            task.cancel()
 
 
 def is_off_limits(address: str) -> bool:
@@ -37,17 +52,16 @@ def is_off_limits(address: str) -> bool:
     return (getattr(ip, "ipv4_mapped", None) or ip).is_link_local
 
 
-def _due_ids(tx: Transaction) -> Sequence[int]:
-    due = select(outbox.c.id).where(outbox.c.due_at <= tx.now())
-    return tx.scalars(due.order_by(outbox.c.due_at).limit(_AT_ONCE))
+def _with_due_events(tx: Transaction) -> Sequence[int]:
+    return tx.scalars(select(outbox.c.webhook_id).where(outbox.c.due_at <= tx.now()).distinct())
 
 
-def _take(tx: Transaction) -> Sequence[Row]:
-    taking = update(outbox).where(among(outbox.c.id, "ids"), outbox.c.due_at <= NOW)
-    taking = taking.values(due_at=NOW + 3 * TIMEOUT_SECONDS).returning(outbox.c.id)
-    ids = tx.scalars(taking, ids=_due_ids(tx))
-    events = select(outbox, webhooks.c.url, webhooks.c.secret).join(webhooks)
-    return tx.all(events.where(among(outbox.c.id, "ids")).order_by(outbox.c.id), ids=ids)
+def _take(tx: Transaction, webhook_id: int) -> Row | None:
+    due = select(outbox, webhooks.c.url, webhooks.c.secret).join(webhooks)
+    due = due.where(outbox.c.webhook_id == webhook_id, outbox.c.due_at <= NOW).order_by(outbox.c.id)
+    if event := tx.first(due.limit(1).with_for_update(of=outbox, skip_locked=True)):
+        tx.execute(update(outbox).filter_by(id=event.id).values(due_at=NOW + 3 * TIMEOUT_SECONDS))
+    return event
 
 
 async def _send(event: Row) -> str:
@@ -79,13 +93,12 @@ async def _send(event: Row) -> str:
         return type(failure).__name__
 
 
-def _settle(tx: Transaction, outcomes: Sequence[tuple[Row, str]]) -> None:
-    for event, failure in sorted(outcomes, key=lambda outcome: outcome[0].webhook_id):
-        tx.execute(update(webhooks).filter_by(id=event.webhook_id).values(last_failure=failure))
-        if failure and event.tries < len(RETRY_SECONDS):
-            later = {"tries": event.tries + 1, "due_at": NOW + RETRY_SECONDS[event.tries]}
-            tx.execute(update(outbox).filter_by(id=event.id).values(later))
-            continue
-        if failure:
-            log.warning("webhook %d: gave up on %s: %s", event.webhook_id, event.event_id, failure)
-        tx.execute(delete(outbox).filter_by(id=event.id))
+def _settle(tx: Transaction, event: Row, failure: str) -> None:
+    tx.execute(update(webhooks).filter_by(id=event.webhook_id).values(last_failure=failure))
+    if failure and event.tries < len(RETRY_SECONDS):
+        later = {"tries": event.tries + 1, "due_at": NOW + RETRY_SECONDS[event.tries]}
+        tx.execute(update(outbox).filter_by(id=event.id).values(later))
+        return
+    if failure:
+        log.warning("webhook %d: gave up on %s: %s", event.webhook_id, event.event_id, failure)
+    tx.execute(delete(outbox).filter_by(id=event.id))

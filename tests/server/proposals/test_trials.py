@@ -1,11 +1,15 @@
 """Live trials and watches, through a real server, with time moved on in its database."""
 
 import itertools
+from types import SimpleNamespace
 
 import pytest
+from sqlalchemy import select, text
 
 from evalplane.v1 import proposals_pb2 as pb
-from evalplane_server.trials import sessions
+from evalplane_server.proposals import decider
+from evalplane_server.trials import lifecycle, sessions
+from evalplane_server.trials.tables import feedback, trial_sessions
 from tests.support.raw import SUBJECT, refused
 from tests.support.spans import of, send, span
 
@@ -209,6 +213,76 @@ def test_version_made_live_by_hand_takes_every_session_and_restarts_the_trial(ap
     assert {users.version(key) for key in versions} == {3}
     next(u for u in api.WatchProposal(id=proposal.id) if u.proposal.base_version_id.endswith("@3"))
     assert set(users.come(10).values()) == {3, 4}
+
+
+def test_stopped_change_meets_no_user_again_until_an_approver_says_so(api, desk, users):
+    submitter = api.as_role("proposer")
+    stopped = api.StopTrial(id=desk.submit(GOOD, by=submitter).id).proposal
+    api.CreateVersion(subject=SUBJECT, content_json='{"skill":40,"tools":["b"]}', live=True)
+
+    rebased = api.PromoteProposal(id=stopped.id).proposal
+    assert (desk.state(rebased), rebased.base_version_id) == ("WAITING", f"{SUBJECT}@3")
+    submitter.WithdrawProposal(id=stopped.id)
+    again = desk.submit(GOOD, by=submitter)
+
+    assert "an earlier one did not pass" in again.reason
+    assert set(users.come(10).values()) == {3}
+    assert api.ResumeProposal(id=again.id).proposal.trial.state == pb.TRIAL_STATE_RUNNING
+
+
+def test_hold_that_comes_during_a_trial_takes_its_users_back(desk, users):
+    desk.submit(GOOD)
+    versions = users.come(10)
+    assert desk.state(desk.submit(GOOD, hold=True)) == "HELD"
+    assert {users.version(key) for key in versions} | set(users.come(10).values()) == {1}
+
+
+def test_passed_trial_that_awaits_review_cannot_be_run_again(api, desk, users):
+    desk.policy(f'autonomy = "review"\n{TRIAL_ONLY}')
+    proposal = desk.submit(GOOD)
+    users.come(60, happy_on=2)
+    users.close_windows()
+    assert desk.state(api.verdict(proposal)) == "WAITING"
+    with refused("FAILED_PRECONDITION", "only waits for approval"):
+        api.ResumeProposal(id=proposal.id)
+
+
+def test_candidate_made_live_by_hand_keeps_its_sessions_through_the_next_promotion(
+    api, desk, users
+):
+    proposal = desk.submit(GOOD)
+    on_candidate = [key for key, version in users.come(10).items() if version == 2]
+    api.SetLiveVersion(subject=SUBJECT, version="2")
+    assert desk.state(api.verdict(proposal)) == "ALREADY_LIVE"
+
+    api.ApproveProposal(id=desk.submit({"skill": 95}).id, reason="hurry")
+
+    assert {users.version(key) for key in on_candidate} == {2}
+
+
+def test_trial_on_an_outdated_base_ends_before_the_next_starts(api, desk, users, monkeypatch):
+    monkeypatch.setattr(decider, "_open_work", lambda tx: ((), (), ()))
+    desk.submit(GOOD)
+    api.CreateVersion(subject=SUBJECT, content_json='{"skill":40}', live=True)
+    desk.submit({"tone": "kind"})
+
+    states = [proposal.trial.state for proposal in api.ListProposals().proposals]
+    assert states.count(pb.TRIAL_STATE_RUNNING) == 1
+
+
+@pytest.mark.parametrize("database_url", [None])
+def test_judging_a_session_reads_only_its_own_traces_and_feedback(desk, backstage):
+    subject = SimpleNamespace(name=SUBJECT, project_id=1)
+    errors = select(trial_sessions.c.position, lifecycle.has_error(subject, 60))
+    said = select(feedback).filter_by(subject_id=1, sticky_key="k", name="resolved")
+
+    def plan(tx, query):
+        sql = query.compile(tx.connection, compile_kwargs={"literal_binds": True})
+        return " ".join(row.detail for row in tx.all(text(f"EXPLAIN QUERY PLAN {sql}")))
+
+    assert "(session=?)" in backstage.write(plan, errors)
+    assert "trace=?" in backstage.write(plan, errors)
+    assert "sticky_key=?" in backstage.write(plan, said)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import contextlib
 import queue
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -84,6 +85,16 @@ def test_event_is_sent_again_until_it_is_taken_and_redirects_are_not_followed(
     tries = [receiver.next(secret) for _ in range(3)]
     assert tries == [tries[0]] * 3
     assert tries[0][1]["type"] == "proposal.promoted"
+
+
+def test_receiver_that_hangs_holds_up_no_other(api, receiver, monkeypatch):
+    monkeypatch.setattr(sending, "TIMEOUT_SECONDS", 10 * PATIENCE)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        api.CreateWebhook(url=f"http://127.0.0.1:{silent.getsockname()[1]}/hook")
+        secret = api.CreateWebhook(url=receiver.url).secret
+
+        for n in (1, 2):
+            assert propose(api, n).id == receiver.next(secret)[1]["data"]["id"]
 
 
 def test_event_outlives_its_server(tmp_path, database_url, backstage, receiver):

@@ -63,7 +63,16 @@ def upgrade() -> None:
         op.f("feedback_subject_id_id_index"), "feedback", ["subject_id", "id"], unique=False
     )
     op.create_index(
-        op.f("feedback_trace_id_id_index"), "feedback", ["trace_id", "id"], unique=False
+        op.f("feedback_subject_id_sticky_key_id_index"),
+        "feedback",
+        ["subject_id", "sticky_key", "id"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("feedback_subject_id_trace_id_id_index"),
+        "feedback",
+        ["subject_id", "trace_id", "id"],
+        unique=False,
     )
     op.create_table(
         "input_splits",
@@ -590,6 +599,7 @@ def upgrade() -> None:
         sa.Column("change", sa.LargeBinary(), nullable=False),
         sa.Column("experiment_id", _ID, nullable=True),
         sa.Column("active_experiment_id", _ID, nullable=True),
+        sa.Column("has_failed_trial", sa.Boolean(), nullable=False),
         sa.Column("is_draft", sa.Boolean(), nullable=False),
         sa.Column("has_looked", sa.Boolean(), nullable=False),
         sa.Column("findings", sa.LargeBinary(), nullable=False),
