@@ -41,7 +41,7 @@ generate: .venv-protoc/installed ## Generate the stubs from the protos
 
 typescript-worker: $(TYPESCRIPT)/dist/worker.js ## Build the TypeScript worker, with Node
 
-bench: .venv/installed .venv-pgqueuer/installed ## Measure speed against PgQueuer
+bench: .venv/installed .venv-pgqueuer/installed .venv-inspect/installed ## Measure speed against peers
 	$(BIN)/python -m benchmarks $(ARGS)
 
 robustness: .venv/installed typescript-worker ## Check the lease promises under 1,000 faults
@@ -64,6 +64,11 @@ constraints: .venv/installed ## Pin the versions that are installed now
 .venv-pgqueuer/installed:
 	$(PYTHON) -m venv .venv-pgqueuer
 	.venv-pgqueuer/bin/pip install --quiet 'pgqueuer[asyncpg]==1.6.0' uvloop
+	@touch $@
+
+.venv-inspect/installed:
+	$(PYTHON) -m venv .venv-inspect
+	.venv-inspect/bin/pip install --quiet inspect_ai==0.3.299
 	@touch $@
 
 $(TYPESCRIPT)/node_modules/installed: $(TYPESCRIPT)/package-lock.json

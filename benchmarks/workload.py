@@ -13,3 +13,8 @@ def answer(given):
 
 def score(output):
     return float(output["id"] % 2)
+
+
+def idle_pauses(samples):
+    """Seconds to wait before each sample, uneven so as to match no timer. Three more warm up."""
+    return [0.15 + number % 7 * 0.013 for number in range(3 + samples)]
