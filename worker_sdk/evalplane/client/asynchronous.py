@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import itertools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -51,15 +52,18 @@ def _awaitable(
 
 
 def _iterable(
-    method: Callable[Concatenate[Client, P], Iterator[T]],
+    method: Callable[Concatenate[Client, P], Iterator[T]], per_hop: int = 100
 ) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
+    """A thread hop costs more than an element, so a list takes a page's worth at a time."""
+
     async def wrapper(
         client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
     ) -> AsyncIterator[T]:
         elements = method(client._blocking, *args, **kwargs)
         with _threaded() as run:
-            while (element := await run(lambda: next(elements, None))) is not None:
-                yield element
+            while some := await run(lambda: list(itertools.islice(elements, per_hop))):
+                for element in some:
+                    yield element
 
     functools.update_wrapper(wrapper, method)
     return wrapper
@@ -123,7 +127,7 @@ class AsyncClient(AsyncWorkflowCalls):
     create_experiment = _awaitable(Client.create_experiment)
     get_experiment = _awaitable(Client.get_experiment)
     list_experiments = _iterable(Client.list_experiments)
-    watch_experiment = _iterable(Client.watch_experiment)
+    watch_experiment = _iterable(Client.watch_experiment, per_hop=1)
     wait_for_experiment = _awaitable(Client.wait_for_experiment)
     cancel_experiment = _awaitable(Client.cancel_experiment)
     resume_experiment = _awaitable(Client.resume_experiment)
@@ -139,7 +143,7 @@ class AsyncClient(AsyncWorkflowCalls):
     submit_proposal = _awaitable(Client.submit_proposal)
     get_proposal = _awaitable(Client.get_proposal)
     list_proposals = _iterable(Client.list_proposals)
-    watch_proposal = _iterable(Client.watch_proposal)
+    watch_proposal = _iterable(Client.watch_proposal, per_hop=1)
     wait_for_proposal = _awaitable(Client.wait_for_proposal)
     promote_proposal = _awaitable(Client.promote_proposal)
     approve_proposal = _awaitable(Client.approve_proposal)
