@@ -1,6 +1,7 @@
 import pytest
 
 from evalplane.scorers import exact, json_subset
+from evalplane.testing import RunFailed, call_run
 
 
 @pytest.mark.parametrize(
@@ -30,7 +31,17 @@ def test_exact_compares_json_values(output, expected, same):
         ({"a": [1, 2]}, {"a": [2, 1]}, False),
         ({"a": 0}, {"a": False}, False),
         ("not JSON", {}, False),
+        ("yes\n", "yes", True),
     ],
 )
 def test_json_subset_allows_only_extra_keys(output, expected, contained):
     assert json_subset(output, expected) is contained
+
+
+@pytest.mark.parametrize("scorer", [exact, json_subset])
+def test_item_without_an_expected_value_is_a_grader_error_and_null_is_a_value(scorer):
+    with pytest.raises(RunFailed, match="no expected value") as failed:
+        call_run(lambda run: "a", grade=scorer)
+
+    assert failed.value.kind == "grader"
+    assert call_run(lambda run: None, grade=scorer, expected=None).scores == {"score": 1}

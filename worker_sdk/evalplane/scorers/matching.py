@@ -4,14 +4,15 @@ import contextlib
 import json
 import re
 
+from evalplane.errors import InvalidInput
+from evalplane.worker import current_run
+
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 def exact(output: object, expected: object) -> bool:
     """Whether the two are the same value. White space around a whole text does not count."""
-    if isinstance(output, str) and isinstance(expected, str):
-        return output.strip() == expected.strip()
-    return _matches(output, expected, extra_keys=False)
+    return _matches_whole(output, expected, extra_keys=False)
 
 
 def json_subset(output: object, expected: object) -> bool:
@@ -19,13 +20,21 @@ def json_subset(output: object, expected: object) -> bool:
     if isinstance(output, str) and not isinstance(expected, str):
         with contextlib.suppress(ValueError, RecursionError):
             output = parse_json_reply(output)
-    return _matches(output, expected, extra_keys=True)
+    return _matches_whole(output, expected, extra_keys=True)
 
 
 def parse_json_reply(text: str) -> object:
     """Parse a text that is JSON and nothing else, but for the code fence that models like."""
     fenced = _FENCED.fullmatch(text.strip())
     return json.loads(fenced[1] if fenced else text)
+
+
+def _matches_whole(output: object, expected: object, *, extra_keys: bool) -> bool:
+    if expected is None and (run := current_run()) and not run.item.has_expected:
+        raise InvalidInput("the item has no expected value to compare the output with")
+    if isinstance(output, str) and isinstance(expected, str):
+        return output.strip() == expected.strip()
+    return _matches(output, expected, extra_keys=extra_keys)
 
 
 def _matches(output: object, expected: object, *, extra_keys: bool) -> bool:
