@@ -2,6 +2,7 @@ import pytest
 
 from evalplane.errors import InvalidInput
 from evalplane.testing import RunFailed, call_run
+from tests.resolving.waiting import resolved
 from tests.support.chat_server import calls, says
 
 
@@ -64,3 +65,28 @@ def test_unusable_version_is_the_agents_error_and_names_the_field(desk, chat, co
 def test_unusable_bootstrap_is_refused_before_it_can_go_live(desk):
     with pytest.raises(InvalidInput, match='bootstrap of harness:desk is unusable: "sytem"'):
         desk(content={"sytem": "Be kind."})
+
+
+def test_production_answers_from_the_bootstrap_when_a_deploy_renames_a_tool(
+    plane, desk, chat, caplog
+):
+    plane.create_version("harness:desk", {"model": "old", "tools": ["peek"]}, live=True)
+    support = desk(look, content={"tools": ["look"]})
+    chat.answer = lambda request: says(request.body["model"])
+
+    replies = [support.turn("Hi") for _ in range(2)]
+
+    assert [(reply.text, reply.version_id) for reply in replies] == [("small", None)] * 2
+    assert plane.flush()
+    assert [trace.version_id for trace in plane.list_traces()] == ["", ""]
+    assert caplog.text.count('names "peek"') == 1
+
+
+def test_production_keeps_the_last_usable_version(plane, desk, chat):
+    support = desk(look)
+    chat.answer = lambda request: says("Hello.")
+    support.turn("Hi")
+    plane.create_version("harness:desk", {"model": "m", "tools": ["fly"]}, live=True)
+    resolved(plane, version_id="harness:desk@2")
+
+    assert support.turn("Hi").version_id == "harness:desk@1"

@@ -22,7 +22,13 @@ def run_turn(support, run=None):
         (fails(429), "rate limited"),
         (fails(500), "infrastructure"),
         (fails(401), "infrastructure"),
+        (fails(402), "infrastructure"),
+        (fails(407), "infrastructure"),
         (fails(400), "agent"),
+        (fails(404, "no such model"), "agent"),
+        (Response(b"<html>tunnel offline</html>", 404), "infrastructure"),
+        (Response({"detail": "Not Found"}, 404), "infrastructure"),
+        (says("The ans", finish_reason="error"), "infrastructure"),
         (Response(b"<html>", headers={"content-type": "text/html"}), "infrastructure"),
         (Response(b'{"choices": ['), "infrastructure"),
         (Response({"choices": []}), "infrastructure"),
@@ -172,3 +178,34 @@ def test_turn_is_traced_with_its_model_and_tool_calls(plane, desk, chat):
     ]
     assert steps == [("chat", False), ("execute_tool", True), ("chat", False), (None, False)]
     assert (listed.version_id, listed.failed) == ("harness:desk@2", False)
+
+
+def test_graders_model_calls_are_not_the_agents_usage(plane, desk, chat):
+    chat.answer = echo
+    judge = plane.harness("judge", bootstrap={"model": "gpt-4o"})
+    worker = desk().eval_worker(grade=lambda output, _: judge.turn(output).text == output)
+    experiment = start_experiment(plane, [{"input": "a"}])
+
+    worker.run_once()
+
+    (run,) = plane.list_runs(experiment.id)
+    assert (run.scores[0].value, run.usage.input_tokens, run.usage.output_tokens) == (1, 10, 3)
+
+
+PARTS = [{"type": "text", "text": "Hi"}]
+
+
+@pytest.mark.parametrize("turns", [[PARTS], ["Hello", PARTS]])
+def test_trace_with_content_parts_replays_as_an_item(plane, desk, chat, turns):
+    chat.answer = lambda request: says("Yes?")
+    support = desk()
+    conversation = support.conversation()
+    for message in turns:
+        conversation.turn(message)
+        assert plane.flush()
+    plane.create_dataset("mined", subject=support.subject)
+    plane.add_trace_item(next(plane.list_traces()).id, dataset="mined")
+    plane.create_experiment(support.subject, dataset="mined", candidate=1)
+
+    assert support.eval_worker().run_once().completed == 1
+    assert chat.requests[-1].messages == chat.requests[len(turns) - 1].messages

@@ -94,3 +94,17 @@ def locked(lock: threading.Event): ...
 def test_unusable_tool_is_refused_when_the_harness_is_made(desk, tools, words):
     with pytest.raises(InvalidInput, match=words):
         desk(*tools)
+
+
+def test_model_can_neither_see_nor_set_what_partial_has_bound(desk, chat):
+    def refund(shop: str, order: int, customer: str):
+        return f"{shop} {order} {customer}"
+
+    bound = functools.update_wrapper(functools.partial(refund, "toys", customer="alice"), refund)
+    asked = [("refund", {"order": 1, "customer": "bob"}), ("refund", {"order": 1})]
+    chat.script(calls(*asked), says("Done."))
+
+    refused, made = desk(bound).turn("Refund").tool_calls
+
+    assert (refused.failed, made.result) == (True, "toys 1 alice")
+    assert "customer" not in str(chat.requests[0].body["tools"])

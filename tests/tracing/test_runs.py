@@ -260,3 +260,33 @@ def test_apps_own_spans_join_a_holdout_run_and_are_sealed(plane, monkeypatch, sa
         "canary" in span.attributes_json
         for span in plane.get_trace(sealed[0].id, unseal=True).spans
     )
+
+
+APP_THAT_LOADS_OPENTELEMETRY_LATE = f"""
+import evalplane
+plane = evalplane.Client()
+
+def run(run):
+    from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+    address, key = plane.endpoint.address, plane.endpoint.metadata
+    exporter = OTLPSpanExporter(address, insecure=True, headers=key)
+    provider = TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    provider.get_tracer("app").start_span(run.item.input).end()
+
+worker = plane.eval_worker(subjects=[{SUBJECT!r}], run=run, concurrency=1)
+assert worker.run_once().completed == 1
+"""
+
+
+def test_holdout_run_that_is_first_to_load_opentelemetry_is_sealed(plane):
+    plane.create_version(SUBJECT, {})
+    items = [{"input": f"canary {n}", "split": "holdout"} for n in range(10)]
+    plane.import_items("cases", items, subject=SUBJECT)
+    plane.create_experiment(SUBJECT, dataset="cases", candidate=1, split="holdout")
+    python(APP_THAT_LOADS_OPENTELEMETRY_LATE, plane.endpoint)
+
+    assert not list(plane.list_traces(source="production"))
+    assert [one.spans for one in plane.list_traces(source="experiment", unseal=True)] == [1]

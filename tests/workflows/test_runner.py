@@ -1,9 +1,12 @@
 import asyncio
+import functools
 import threading
 
 import pytest
 
 from evalplane import AbortReason, InfrastructureError, RateLimited, RunAborted
+from evalplane.errors import InvalidInput
+from evalplane.testing import RunFailed, call_run
 from evalplane.v1 import runs_pb2
 from evalplane.worker import AbortSignal, failures
 from evalplane.workflows import LocalWorld, RunFailedError, Workflow
@@ -142,14 +145,44 @@ def test_abort_ends_the_retries(run):
     assert log(world)[-2:] == [("only", 1, "failed"), (None, 1, "failed")]
 
 
-async def test_async_function_needs_run_async():
+def test_async_function_is_awaited(run):
     async def later():
         await asyncio.sleep(0)
         return "done"
 
-    assert await of_one_tool(later).run_async(None) == "done"
-    with pytest.raises(RunFailedError, match="needs run_async"):
-        of_one_tool(later).run(None)
+    assert run(of_one_tool(later), None) == "done"
+
+
+async def test_blocking_steps_do_not_queue_for_threads():
+    together = threading.Barrier(40)
+    workflow = of_one_tool(lambda: together.wait(10))
+
+    places = await asyncio.gather(*(workflow.run_async(None) for _ in range(40)))
+
+    assert sorted(places) == list(range(40))
+
+
+async def test_stop_iteration_fails_its_step():
+    with pytest.raises(RunFailedError, match="StopIteration"):
+        await asyncio.wait_for(of_one_tool(raising(StopIteration())).run_async(None), 10)
+
+
+def test_definition_cannot_replace_a_keyword_that_the_app_has_bound():
+    refund = functools.partial(dict, customer="alice")
+
+    assert of_one_tool(refund, input={"order": 1}).run(None) == {"customer": "alice", "order": 1}
+    with pytest.raises(InvalidInput, match='the app sets "customer"'):
+        of_one_tool(refund, input={"customer": "bob"})
+
+
+def test_worlds_own_error_is_an_infrastructure_error(run, tmp_path):
+    world = LocalWorld(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+
+    with pytest.raises(RunFailed, match="the World failed") as failed:
+        call_run(lambda _: run(of_one_tool(dict), None, world=world))
+
+    assert failed.value.kind == "infrastructure"
 
 
 async def test_blocking_function_leaves_the_event_loop_free():

@@ -14,12 +14,17 @@ from typing import Any
 from evalplane.cli.terminal import logs_as_notices
 from evalplane.errors import InvalidInput
 from evalplane.free_text import quoted
+from evalplane.worker import strays
 
 
 @contextlib.contextmanager
 def running_user_code() -> Iterator[None]:
     """Keep the user's prints off stdout, which may be JSON, and show what the worker logs."""
-    with contextlib.redirect_stdout(sys.stderr), logs_as_notices("evalplane"):
+    with (
+        contextlib.redirect_stdout(sys.stderr),
+        logs_as_notices("evalplane"),
+        strays.only_working(),
+    ):
         yield
 
 

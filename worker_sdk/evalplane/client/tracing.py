@@ -56,6 +56,7 @@ class TracingCalls(Transport):
                 input=input,
                 run=run,
             ),
+            run,
         )
 
     def flush(self, timeout: float = FLUSH_SECONDS) -> bool:

@@ -1,23 +1,21 @@
 """Workflows: tracing them, registering those that an agent made, and their workers."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from evalplane.client.resolving import ResolveCalls
 from evalplane.client.tracing import TracingCalls
-from evalplane.errors import NotFound, Unavailable
+from evalplane.errors import NotFound
 from evalplane.resolving import Resolution
 from evalplane.v1.resolving_pb2 import ListAgentWorkflowsRequest
 from evalplane.v1.resolving_pb2_grpc import ResolveServiceStub
 from evalplane.v1.versions_pb2 import Subject
-from evalplane.worker import AsyncEvalWorker, EvalWorker, Run, current_run
+from evalplane.worker import AsyncEvalWorker, EvalWorker, Run
 from evalplane.worker.job import UserFunction
-from evalplane.workflows.workers import AsyncFindingWorker, FindingWorker, WorkflowRun
-from evalplane.workflows.world import World
 
 if TYPE_CHECKING:
     from evalplane.client.blocking import Client
+    from evalplane.workflows import WorkflowRun, World
     from evalplane.workflows.tracing_world import TracingWorld
 
 Worker = TypeVar("Worker", EvalWorker, AsyncEvalWorker)
@@ -27,7 +25,7 @@ Grade = Callable[[Any, Any], object]
 class _CallsWithoutWaiting(Generic[Worker]):
     """These make no request, so both clients have them as they are."""
 
-    _finding_worker: Callable[..., Worker]
+    _worker_kind: Callable[..., Worker]
 
     @property
     def _plane(self) -> "WorkflowCalls":
@@ -35,7 +33,7 @@ class _CallsWithoutWaiting(Generic[Worker]):
 
     def tracing_world(
         self,
-        world: World,
+        world: "World",
         *,
         workflow: str,
         version_id: str | None = None,
@@ -52,8 +50,8 @@ class _CallsWithoutWaiting(Generic[Worker]):
     def workflow_eval_worker(
         self,
         workflow: str,
-        world: Callable[[], World],
-        run: Callable[[WorkflowRun], object],
+        world: Callable[[], "World"],
+        run: Callable[["WorkflowRun"], object],
         grade: Grade | None = None,
         **options: Any,
     ) -> Worker:
@@ -63,8 +61,8 @@ class _CallsWithoutWaiting(Generic[Worker]):
     def agent_workflow_eval_worker(
         self,
         harness: str,
-        world: Callable[[], World],
-        run: Callable[[WorkflowRun], object],
+        world: Callable[[], "World"],
+        run: Callable[["WorkflowRun"], object],
         grade: Grade | None = None,
         handles: Iterable[str] | None = None,
         **options: Any,
@@ -86,22 +84,26 @@ class _CallsWithoutWaiting(Generic[Worker]):
     def _worker(
         self,
         subjects: Callable[[], list[str]],
-        world: Callable[[], World],
-        run: Callable[[WorkflowRun], object],
+        world: Callable[[], "World"],
+        run: Callable[["WorkflowRun"], object],
         **options: Any,
     ) -> Worker:
-        new_world, run_workflow = UserFunction(world, "world").call, UserFunction(run, "run").call
+        from evalplane.workflows.workers import WorkflowRun
+        from evalplane.workflows.world import blaming_the_world
+
+        new_world = blaming_the_world()(UserFunction(world, "world").call)
+        run_workflow = UserFunction(run, "run").call
 
         def in_world(claimed: Run) -> object:
             subject = claimed.version.subject
             traced = self.tracing_world(new_world(), workflow=subject, **claimed.trace)
             return run_workflow(WorkflowRun(claimed, traced))  # the worker awaits an awaitable
 
-        return self._finding_worker(self._plane.endpoint, subjects, run=in_world, **options)
+        return self._worker_kind(self._plane.endpoint, subjects, run=in_world, **options)
 
 
 class WorkflowCalls(_CallsWithoutWaiting[EvalWorker], ResolveCalls, TracingCalls):
-    _finding_worker = FindingWorker
+    _worker_kind = EvalWorker
 
     @property
     def _plane(self) -> "WorkflowCalls":
@@ -112,13 +114,7 @@ class WorkflowCalls(_CallsWithoutWaiting[EvalWorker], ResolveCalls, TracingCalls
 
         Inside a run nothing is stored, since the definition may quote a holdout item.
         """
-        subject = _agent_subject(harness, handle)
-        if current_run() is None:
-            return self.resolve(subject, bootstrap=definition)
-        try:
-            return self.resolve(subject)
-        except (NotFound, Unavailable):
-            return Resolution(subject, copy.deepcopy(definition), None, "bootstrap")
+        return self.resolve(_agent_subject(harness, handle), bootstrap=definition)
 
     def list_agent_workflows(self, harness: str) -> Iterator[Subject]:
         request = ListAgentWorkflowsRequest(harness=f"harness:{harness.removeprefix('harness:')}")
@@ -127,7 +123,7 @@ class WorkflowCalls(_CallsWithoutWaiting[EvalWorker], ResolveCalls, TracingCalls
 
 
 class AsyncWorkflowCalls(_CallsWithoutWaiting[AsyncEvalWorker]):
-    _finding_worker = AsyncFindingWorker
+    _worker_kind = AsyncEvalWorker
     _blocking: "Client"
 
     @property

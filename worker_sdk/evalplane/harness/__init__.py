@@ -12,7 +12,7 @@ from evalplane.harness.items import user_turns
 from evalplane.harness.managed import Conversation, Harness
 from evalplane.harness.reply import Reply, StepLimitReached, ToolCall
 from evalplane.harness.tool_loop import ToolLoop
-from evalplane.harness.waiting import Awaiting, blocking
+from evalplane.worker.waiting import Awaiting, blocking
 
 __all__ = [
     "Awaiting",

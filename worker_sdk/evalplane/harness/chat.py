@@ -13,8 +13,9 @@ from pydantic import BaseModel, BeforeValidator, Field, NonNegativeInt, Validati
 
 from evalplane.errors import InvalidInput
 from evalplane.harness.problems import name_problems
-from evalplane.harness.waiting import Waiter, on_shared_loop, on_thread
 from evalplane.worker import InfrastructureError
+from evalplane.worker.threads import on_thread
+from evalplane.worker.waiting import Waiter, on_shared_loop
 
 Message: TypeAlias = dict[str, Any]
 OpenAIClient: TypeAlias = openai.OpenAI | openai.AsyncOpenAI
@@ -112,7 +113,14 @@ class Chat:
         request: dict[str, Any] = {"model": model, "messages": messages, "extra_body": parameters}
         if tools:
             request["tools"] = tools
-        response = await waiter.wait(lambda: self._send(request))
+        try:
+            response = await waiter.wait(lambda: self._send(request))
+        except openai.APIStatusError as error:
+            if error.status_code in (404, 405) and not _is_json_error(error.response.content):
+                raise InfrastructureError(
+                    f"no model endpoint answers at its address: HTTP {error.status_code}"
+                ) from error
+            raise
         return _read(response.http_response.content)
 
     async def _send(self, request: dict[str, Any]) -> Any:
@@ -140,6 +148,15 @@ def _shared_client(pid: int, base_url: str, api_key: str) -> openai.AsyncOpenAI:
     return openai.AsyncOpenAI(base_url=base_url, api_key=api_key)
 
 
+def _is_json_error(content: bytes) -> bool:
+    """Whether the endpoint itself refused, as for an unknown model, and not a proxy before it."""
+    try:
+        body = json.loads(content)
+    except ValueError:
+        return False
+    return isinstance(body, dict) and ("error" in body or body.get("object") == "error")
+
+
 def _read(content: bytes) -> Completion:
     try:
         body = _Body.model_validate_json(content)
@@ -149,6 +166,8 @@ def _read(content: bytes) -> Completion:
             f"it begins {content[:200].decode(errors='replace')!r}"
         ) from None
     choice, tokens = body.choices[0], body.usage or _Tokens()
+    if choice.finish_reason == "error":
+        raise InfrastructureError("the model endpoint failed in the middle of its reply")
     return Completion(
         text=choice.message.content or choice.message.refusal or "",
         requested_calls=choice.message.tool_calls or [],

@@ -1,23 +1,23 @@
 """The harness that an app holds, and its conversations."""
 
 import copy
+import functools
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from evalplane.errors import InvalidInput
 from evalplane.harness.chat import Message
 from evalplane.harness.content import read_content
-from evalplane.harness.items import user_turns
+from evalplane.harness.items import UserMessage, user_turns
 from evalplane.harness.reply import Reply
 from evalplane.harness.tool_loop import ToolLoop
-from evalplane.harness.waiting import Awaiting, Waiter, blocking
+from evalplane.harness.usable import UsableVersions
 from evalplane.resolving import Resolution
-from evalplane.worker import AsyncEvalWorker, EvalWorker, Run
+from evalplane.worker import AsyncEvalWorker, EvalWorker, Run, current_run
+from evalplane.worker.waiting import Awaiting, Waiter, blocking
 
 if TYPE_CHECKING:
     from evalplane.client.harnesses import HarnessCalls
-
-UserMessage: TypeAlias = str | list[dict[str, Any]]
 
 
 class Harness:
@@ -30,12 +30,18 @@ class Harness:
         if bootstrap is not None:
             read_content(bootstrap, loop.tools, f"the bootstrap of {self.subject}")
         self._bootstrap = ... if bootstrap is None else copy.deepcopy(bootstrap)
+        in_code = Resolution(self.subject, self._bootstrap, None, "bootstrap")
+        self._usable = UsableVersions(loop.tools, None if bootstrap is None else in_code)
         self._plane = plane
         self._loop = loop
 
     def resolve(self, session: str | None = None) -> Resolution:
         """The version that a turn would use now."""
-        return self._plane.resolve(self.subject, bootstrap=self._bootstrap, sticky_key=session)
+        resolve = functools.partial(self._plane.resolve, self.subject, bootstrap=self._bootstrap)
+        wanted = resolve(sticky_key=session)
+        if current_run():  # which must be judged on its own version or fail
+            return wanted
+        return self._usable.choose(wanted, wanted if session is None else resolve())
 
     def conversation(
         self, *, session: str | None = None, messages: Iterable[Message] = ()

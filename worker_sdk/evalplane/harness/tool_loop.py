@@ -11,10 +11,10 @@ from evalplane.harness.chat import Chat, Completion, Message, RequestedCall
 from evalplane.harness.content import Content
 from evalplane.harness.reply import Reply, StepLimitReached, ToolCall
 from evalplane.harness.tools import BadToolCall, Tool, tools_by_name
-from evalplane.harness.waiting import Waiter
 from evalplane.tracing import HarnessTracer, record_error
 from evalplane.v1.runs_pb2 import ERROR_KIND_AGENT
 from evalplane.worker import RunAborted, Usage, failures
+from evalplane.worker.waiting import Waiter
 
 
 class ToolLoop:

@@ -1,5 +1,6 @@
 """Plain functions as tools that a model can call."""
 
+import functools
 import inspect
 import re
 from collections.abc import Callable, Iterable
@@ -11,7 +12,8 @@ import pydantic_core
 from evalplane.errors import InvalidInput
 from evalplane.free_text import quoted
 from evalplane.harness.problems import name_problems
-from evalplane.harness.waiting import Waiter
+from evalplane.worker.partials import bound_keywords
+from evalplane.worker.waiting import Waiter
 
 _TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -56,12 +58,7 @@ class Tool:
             str(field.alias): getattr(given, key)
             for key, field in self._arguments.model_fields.items()
         }
-        if inspect.iscoroutinefunction(self._function):
-            result = await waiter.wait(lambda: self._function(**arguments))
-        else:
-            result = await waiter.call(lambda: self._function(**arguments))
-        if inspect.isawaitable(pending := result):  # an async function behind a plain decorator
-            result = await waiter.wait(lambda: pending)
+        result = await waiter.call_either(functools.partial(self._function, **arguments))
         if isinstance(result, str):
             return result
         return pydantic_core.to_json(result, fallback=str).decode()
@@ -77,7 +74,12 @@ def tools_by_name(functions: Iterable[Callable[..., Any]]) -> dict[str, Tool]:
 
 def _arguments_model(function: Callable[..., Any], name: str) -> type[pydantic.BaseModel]:
     fields: dict[str, Any] = {}
+    bound = bound_keywords(function)
+    if isinstance(function, functools.partial):  # update_wrapper would hide its bound arguments
+        function = functools.partial(function.func, *function.args)
     for parameter in inspect.signature(function, eval_str=True).parameters.values():
+        if parameter.name in bound:
+            continue
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             raise InvalidInput(
                 f"the tool {quoted(name)} takes {parameter}; a model gives each argument by name"

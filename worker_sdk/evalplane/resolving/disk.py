@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import tempfile
 from pathlib import Path
 
 from evalplane.connection import Endpoint
@@ -24,6 +23,8 @@ def read(endpoint: Endpoint, subject: str) -> Answer | None:
 
 
 def write(endpoint: Endpoint, subject: str, version: Version) -> None:
+    import tempfile  # slow to import
+
     with contextlib.suppress(*_UNUSABLE):
         file = _file(endpoint, subject)
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -18,6 +18,7 @@ class Entry:
     live: Answer | None = None
     refusal: EvalplaneError | None = None  # of this subject alone
     watchable: bool = False  # the server has accepted its name
+    provisional: bool = False  # only runs have asked for it, and it has not been found
     due_at: float = 0.0  # when to ask the server
     settled: bool = False  # callers have nothing to wait for
     pushes: int = 0

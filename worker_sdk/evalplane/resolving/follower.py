@@ -97,7 +97,8 @@ class Follower:
                 now, entries = time.monotonic(), list(self.entries.values())
                 if due := [entry for entry in entries if entry.due_at <= now]:
                     return sorted(due, key=lambda entry: entry.settled)
-                self.changed.wait(min(entry.due_at for entry in entries) - now)
+                next_due = min((entry.due_at for entry in entries), default=None)
+                self.changed.wait(None if next_due is None else next_due - now)
         return []
 
     def _pause(self, seconds: float) -> None:
@@ -124,8 +125,11 @@ class Follower:
             if refusal and entry.bootstrap_json:
                 entry.due_at = min(entry.due_at, time.monotonic() + REFUSED_SECONDS)
             entry.refusal, self.outage = refusal, None
-            entry.watchable |= not isinstance(refusal, errors.InvalidInput)
+            entry.provisional &= reply is None
+            entry.watchable |= not (entry.provisional or isinstance(refusal, errors.InvalidInput))
             entry.settled |= entry.due_at > 0  # unless it was asked for again meanwhile
+            if entry.provisional and entry.settled:  # runs can make up names without end
+                del self.entries[entry.subject]
             self.changed.notify_all()
 
     def _request(

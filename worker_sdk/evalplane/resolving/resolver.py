@@ -15,7 +15,9 @@ from evalplane.resolving.follower import Connection, Follower
 from evalplane.resolving.resolution import Answer, Resolution
 from evalplane.resolving.sessions import Sessions
 from evalplane.resolving.sticky_keys import wire_key
+from evalplane.worker import strays
 from evalplane.worker.run import current_run
+from evalplane.worker.threads import on_thread
 
 PATIENCE_SECONDS = 1.0
 PATIENCE_WITHOUT_FALLBACK_SECONDS = 5.0
@@ -41,8 +43,8 @@ class Resolver:
     ) -> Resolution:
         if named := _named_by_run(subject):
             return named
-        live = self._at_once(subject, bootstrap) or await asyncio.to_thread(
-            self._after_asking, subject, bootstrap
+        live = self._at_once(subject, bootstrap) or await on_thread(
+            lambda: self._after_asking(subject, bootstrap)
         )
         answer = self._for_session(subject, sticky_key, live)
         if isinstance(answer, Future):
@@ -60,24 +62,31 @@ class Resolver:
         entry = self._follower.entries.get(subject)
         if not entry or not entry.settled:
             return None
-        if bootstrap is ... or bootstrap == entry.bootstrap:
-            return entry.answer
-        return entry.live if current_run() else None
+        if current_run():
+            return entry.live
+        return entry.answer if bootstrap is ... or bootstrap == entry.bootstrap else None
 
     def _after_asking(self, subject: str, bootstrap: object) -> Answer:
-        follower, unshared = self._follower, None
-        new = None if subject in follower.entries else Entry(subject, self._last_known(subject))
+        follower, unshared, in_run = self._follower, None, current_run() is not None
+        found = follower.entries.get(subject)
+        found = found or Entry(subject, self._last_known(subject), provisional=True)
         with follower.changed:
-            entry = follower.entries.setdefault(subject, new) if new else follower.entries[subject]
-            if current_run():  # whose bootstrap could quote a holdout item
+            is_news = subject not in follower.entries
+            entry = follower.entries.setdefault(subject, found)
+            entry.provisional &= in_run
+            if in_run:  # whose bootstrap could quote a holdout item
                 unshared, bootstrap = entry.unshared(bootstrap), ...
-            is_news = entry.offer(bootstrap) or entry is new
-            can_fall_back = entry.answer or unshared
-            if is_news or (entry.settled and not can_fall_back):
+            is_news |= entry.offer(bootstrap)
+            if is_news or (entry.settled and not (entry.answer or unshared)):
                 follower.ask_soon(entry)
+            can_fall_back = entry.live if in_run else entry.answer
             patience = PATIENCE_SECONDS if can_fall_back else PATIENCE_WITHOUT_FALLBACK_SECONDS
             if not follower.changed.wait_for(lambda: entry.settled, patience):
                 follower.fail(Unavailable(f"the server has not answered within {patience:g} s"))
+            if in_run and follower.outage and not entry.live:
+                raise Unavailable(
+                    f"{follower.outage}; a run needs the live version of {subject}, or a pin"
+                )
             if answer := entry.live or unshared or entry.answer:
                 return answer
             error = entry.bootstrap_error or follower.outage or entry.refusal
@@ -103,7 +112,8 @@ class Resolver:
 
 
 def _named_by_run(subject: str) -> Resolution | None:
-    if (run := current_run()) and (version := run.version_of(subject)):
+    strays.check(subject, run := current_run())
+    if run and (version := run.version_of(subject)):
         return Resolution(subject, json.loads(version.content_json), version.id, "run")
     return None
 

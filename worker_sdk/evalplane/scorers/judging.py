@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from evalplane.free_text import quoted
 from evalplane.scorers.matching import parse_json_reply
 from evalplane.worker import Score
+from evalplane.worker.waiting import Awaiting, Waiter, blocking
 
 if TYPE_CHECKING:
     from evalplane.harness.chat import OpenAIClient
-    from evalplane.harness.waiting import Waiter
 
 _INSTRUCTIONS = """\
 You grade the output of a program by these criteria:
@@ -48,16 +48,12 @@ class ModelJudge:
         self._parameters = parameters
 
     def __call__(self, output: object, expected: object = None) -> Score:
-        from evalplane.harness import blocking
-
         return blocking(lambda waiter: self._grade(waiter, output, expected))
 
     async def grade_async(self, output: object, expected: object = None) -> Score:
-        from evalplane.harness import Awaiting
-
         return await self._grade(Awaiting(), output, expected)
 
-    async def _grade(self, waiter: "Waiter", output: object, expected: object) -> Score:
+    async def _grade(self, waiter: Waiter, output: object, expected: object) -> Score:
         graded = {"output": output} | ({} if expected is None else {"expected": expected})
         # As JSON, the graded text has no delimiter to break out of.
         data = json.dumps(graded, ensure_ascii=False).encode(errors="backslashreplace").decode()

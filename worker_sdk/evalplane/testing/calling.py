@@ -13,7 +13,7 @@ from evalplane import json_text
 from evalplane.v1.datasets_pb2 import SPLIT_DEV, Item
 from evalplane.v1.leases_pb2 import AssignedRun, AssignedVersion, ClaimId
 from evalplane.v1.runs_pb2 import ErrorKind
-from evalplane.worker import AbortReason, Run, Usage
+from evalplane.worker import AbortReason, Run, Usage, strays
 from evalplane.worker.job import Job, UserFunction
 from evalplane.worker.runner import Runner
 
@@ -100,14 +100,24 @@ def _version(subject: str, content: object) -> AssignedVersion:
     return AssignedVersion(id=f"{subject}@1", subject=subject, number=1, content_json=content_json)
 
 
+class _OneRun:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    def runs(self) -> list[Run]:
+        return [] if self._run.signal.aborted else [self._run]
+
+
 @contextlib.contextmanager
 def _started(job: Job, loop: asyncio.AbstractEventLoop | None) -> Iterator[futures.Future[Job]]:
     finished: futures.Future[Job] = futures.Future()
     runner = Runner(finished.set_result)
     runner.callers_loop = loop
+    strays.watch(_held := _OneRun(job.run))
     try:
-        runner.start([job], on_loop=job.next is not None and job.next.is_async)
-        yield finished
+        with strays.only_working():
+            runner.start([job], on_loop=job.next is not None and job.next.is_async)
+            yield finished
     finally:
         if job.next:
             overdue = time.monotonic() >= job.deadline

@@ -1,6 +1,8 @@
 """The names of the span attributes that more than one module needs."""
 
 RUN_TRACE_ID = "evalplane.run.trace_id"
+GRADING = "evalplane.run.grading"
+SUBJECT = "evalplane.subject"
 
 INPUT = "evalplane.input"
 OUTPUT = "evalplane.output"
@@ -24,4 +26,22 @@ CONTENT = (
     "output.value",
     "llm.input_messages",
     "llm.output_messages",
+)
+
+# Prefixes of all that is kept of a span which may be a holdout run's.
+OUTLINE = (
+    SUBJECT,
+    "evalplane.version",
+    "evalplane.step",
+    "evalplane.withheld",
+    "session.id",
+    "error.type",
+    "gen_ai.operation.name",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    "gen_ai.response.model",
+    "gen_ai.response.id",
+    "gen_ai.usage.",
+    "llm.model_name",
+    "llm.token_count.",
 )

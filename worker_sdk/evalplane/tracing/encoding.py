@@ -33,6 +33,23 @@ def encode(span: ReadableSpan, *, content: bool, room: int) -> bytes:
     return request.SerializeToString()
 
 
+def outline(span: ReadableSpan) -> ReadableSpan:
+    """The span without its events, its error's text, or any attribute that could quote an input."""
+    pairs = (span.attributes or {}).items()
+    return ReadableSpan(
+        name=span.name,
+        context=span.get_span_context(),
+        parent=span.parent,
+        resource=span.resource,
+        attributes={key: value for key, value in pairs if key.startswith(attributes.OUTLINE)},
+        kind=span.kind,
+        status=Status(span.status.status_code),
+        start_time=span.start_time,
+        end_time=span.end_time,
+        instrumentation_scope=span.instrumentation_scope,
+    )
+
+
 def _sendable(span: ReadableSpan, left_out: tuple[str, ...]) -> ReadableSpan:
     def kept(pairs: Mapping[str, Any] | None) -> Any:
         return _clean(

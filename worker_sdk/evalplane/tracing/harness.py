@@ -9,7 +9,8 @@ from opentelemetry.trace import Span, SpanKind
 
 from evalplane.tracing import attributes
 from evalplane.tracing.faults import contained
-from evalplane.tracing.spans import Traced, record_error, set_json, set_output
+from evalplane.tracing.spans import Traced, inside, record_error, set_json, set_output
+from evalplane.worker.run import Run, current_run
 
 _OPERATION = "gen_ai.operation.name"
 
@@ -54,14 +55,16 @@ class ModelCall(Step):
 class HarnessTracer:
     """One use of an agent. It and each of its steps is the current span while it is open."""
 
-    def __init__(self, plane: Traced, start: Callable[[], Span]) -> None:
+    def __init__(self, plane: Traced, start: Callable[[], Span], run: Run | None = None) -> None:
         self.span: Span = trace.INVALID_SPAN
         self._plane = plane
         self._start = start
+        self._run = run
 
     def __enter__(self) -> Self:
         self.span = self._start()
-        self._open = _current(self.span)
+        self._run = self._run or current_run()
+        self._open = _current(self.span, self._run)
         self._open.__enter__()
         return self
 
@@ -110,13 +113,13 @@ class HarnessTracer:
                 parent = self.span
             span = self._plane.tracer.start_span(name, trace.set_span_in_context(parent), kind)
             _set_given(span, named)
-        return _current(span)
+        return _current(span, self._run)
 
 
 @contextlib.contextmanager
-def _current(span: Span) -> Iterator[Span]:
+def _current(span: Span, run: Run | None) -> Iterator[Span]:
     try:
-        with trace.use_span(span, record_exception=False, set_status_on_exception=False):
+        with inside(span, run):
             yield span
     except BaseException as error:
         if not isinstance(error, GeneratorExit):

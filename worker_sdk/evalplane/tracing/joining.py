@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from opentelemetry import context, trace
@@ -17,10 +18,17 @@ _lock = threading.Lock()
 _joined: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
+def join(run: Run) -> Callable[[], None] | None:
+    """Make the run's trace the current one, and return how to undo that."""
+    _join_provider()
+    with contained():
+        token = context.attach(runs.run_context(run))
+        return lambda: context.detach(token)
+    return None
+
+
 @contained()
-def join(run: Run) -> None:
-    """For a run's own thread or task, whose context ends with it."""
-    context.attach(runs.run_context(run))
+def _join_provider() -> None:
     provider = trace.get_tracer_provider()
     if not isinstance(provider, TracerProvider) or isinstance(provider, PlaneTracerProvider):
         return

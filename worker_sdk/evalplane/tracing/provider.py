@@ -2,13 +2,15 @@
 
 import os
 
-from opentelemetry.sdk.trace import ReadableSpan, SpanLimits, TracerProvider
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
 from evalplane import limits
 from evalplane.resolving.follower import Connection
-from evalplane.tracing import encoding
+from evalplane.tracing import encoding, suspects
 from evalplane.tracing.outbox import Outbox
 from evalplane.tracing.runs import RunProcessor
 from evalplane.worker.run import current_run
@@ -35,7 +37,16 @@ class _Processor(RunProcessor):
             process, Outbox(self._connection)
         )
 
+    def on_production_start(self, span: Span, parent_context: Context | None) -> None:
+        if withheld := suspects.to_withhold(span, trace.get_current_span(parent_context)):
+            span.set_attribute(suspects.WITHHELD, withheld)
+
     def on_production_end(self, span: ReadableSpan) -> None:
+        match (span.attributes or {}).get(suspects.WITHHELD):
+            case suspects.WHOLE_SPAN:
+                return
+            case suspects.CONTENT:
+                span = encoding.outline(span)
         room = limits.PAYLOAD_BYTES
         self.outbox.add(encoding.encode(span, content=self.capture_content, room=room))
 

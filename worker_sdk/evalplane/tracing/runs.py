@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from evalplane import limits
 from evalplane.tracing import encoding
-from evalplane.tracing.attributes import RUN_TRACE_ID
+from evalplane.tracing.attributes import GRADING, RUN_TRACE_ID
 from evalplane.tracing.faults import contained
 from evalplane.worker.run import Run, current_run
 
@@ -95,8 +95,12 @@ class RunProcessor(SpanProcessor):
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if trace_id := run_trace_id_of(span) or run_trace_id_under(parent_context):
             span.set_attribute(RUN_TRACE_ID, trace_id)
+            if (run := current_run()) and run.grading:
+                span.set_attribute(GRADING, True)
             if spans := _by_trace_id.get(trace_id):
                 spans.start(span, content=self.capture_content)
+        else:
+            self.on_production_start(span, parent_context)
 
     @contained()
     def on_end(self, span: ReadableSpan) -> None:
@@ -104,6 +108,9 @@ class RunProcessor(SpanProcessor):
             self.on_production_end(span)
         elif spans := _by_trace_id.get(trace_id):
             spans.end(_span_id(span))
+
+    def on_production_start(self, span: Span, parent_context: Context | None) -> None:
+        pass
 
     def on_production_end(self, span: ReadableSpan) -> None:
         pass

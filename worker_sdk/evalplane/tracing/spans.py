@@ -1,6 +1,8 @@
-"""Starting a subject's span, and recording values and errors on any span. None of it raises."""
+"""Starting a subject's span, and recording values and errors on any span."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from typing import Protocol
 
 from opentelemetry import trace
@@ -9,7 +11,8 @@ from opentelemetry.trace import Span, StatusCode, Tracer
 from evalplane.resolving import wire_key
 from evalplane.tracing import attributes, runs
 from evalplane.tracing.faults import contained
-from evalplane.worker.run import Run, current_run
+from evalplane.worker import strays
+from evalplane.worker.run import Run, as_current, current_run
 
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=repr).encode
 
@@ -34,18 +37,21 @@ def start_subject_span(
     """Start the span of one use of `subject`, under `parent` or else the current span.
 
     It is not made current. `**run.trace` supplies `run`; `start_time` is in Unix nanoseconds.
+    It raises only StrayCall.
     """
+    parent, run = parent or trace.get_current_span(), run or current_run()
+    if run is None and not runs.run_trace_id_of(parent):
+        strays.check(subject, None)
     span: Span = trace.INVALID_SPAN
     with contained():
-        parent = parent or trace.get_current_span()
         context = trace.set_span_in_context(parent)
-        if run := run or current_run():
+        if run:
             if runs.run_trace_id_of(parent) != run.trace_id:
                 context = runs.run_context(run)
             if version_id is None and (version := run.version_of(subject)):
                 version_id = version.id
         named = {
-            "evalplane.subject": subject,
+            attributes.SUBJECT: subject,
             "evalplane.version": version_id,
             "session.id": wire_key(session) or None,
         }
@@ -53,6 +59,14 @@ def start_subject_span(
         span = plane.tracer.start_span(name, context, attributes=given, start_time=start_time)
         set_json(span, attributes.INPUT, input)
     return span
+
+
+@contextlib.contextmanager
+def inside(span: Span, run: Run | None) -> Iterator[None]:
+    """Make the span current, and its run too, so that what is resolved is what the span names."""
+    using = trace.use_span(span, record_exception=False, set_status_on_exception=False)
+    with as_current(run), using:
+        yield
 
 
 def set_output(span: Span, value: object) -> None:

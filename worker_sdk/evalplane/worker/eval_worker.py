@@ -1,13 +1,9 @@
 """The workers that apps hold: a blocking face and an awaitable one."""
 
 import asyncio
-import concurrent.futures
-import contextvars
 import functools
 import os
-import secrets
 import socket
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any, Self, TypeVar
 
@@ -24,13 +20,14 @@ from evalplane.worker.lifecycle import Lifecycle
 from evalplane.worker.revision import find_code_revision
 from evalplane.worker.run import Run
 from evalplane.worker.shutdown import DEFAULT_GRACE
+from evalplane.worker.threads import on_thread
 
 T = TypeVar("T")
 
 DEFAULT_CONCURRENCY = 8
 
 # With the process id, which a fork changes, this tells processes apart across hosts.
-_PROCESS_SALT = secrets.randbits(63)
+_PROCESS_SALT = int.from_bytes(os.urandom(8)) >> 1
 
 
 class _Worker:
@@ -67,7 +64,7 @@ class _Worker:
     @functools.cached_property
     def worker_id(self) -> str:
         # On first use, so that the children of a pre-forking server each get their own.
-        return self._given_id or f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+        return self._given_id or f"{socket.gethostname()}-{os.getpid()}-{os.urandom(4).hex()}"
 
     @property
     def summary(self) -> RunSummary:
@@ -143,7 +140,7 @@ class AsyncEvalWorker(_Worker):
     """As EvalWorker, but awaitable, and async functions run on the caller's event loop."""
 
     async def start(self) -> None:
-        await _on_thread(self._find_subjects)
+        await on_thread(self._find_subjects)
         shutdown.drain_on_sigterm()
         try:
             await self._claim(self._lifecycle.start)
@@ -151,21 +148,21 @@ class AsyncEvalWorker(_Worker):
             shutdown.give_back_sigterm()
 
     async def stop(self, grace: float = DEFAULT_GRACE) -> None:
-        await _on_thread(lambda: self._lifecycle.stop(grace))
+        await on_thread(lambda: self._lifecycle.stop(grace))
         shutdown.give_back_sigterm()
 
     async def wait(self) -> None:
         with shutdown.awaited(self._lifecycle):
-            await _on_thread(self._lifecycle.wait)
+            await on_thread(self._lifecycle.wait)
 
     async def run_once(self) -> RunSummary:
         if not self._greeting.subjects:
-            await _on_thread(self._find_subjects)
+            await on_thread(self._find_subjects)
         return await self._claim(self._lifecycle.run_once)
 
     async def run_until_signalled(self, grace: float = DEFAULT_GRACE) -> None:
         with shutdown.stopped_by_signals(self._lifecycle, grace):
-            await _on_thread(self._lifecycle.wait)
+            await on_thread(self._lifecycle.wait)
         shutdown.give_back_sigterm()
 
     async def __aenter__(self) -> Self:
@@ -180,7 +177,7 @@ class AsyncEvalWorker(_Worker):
         runner = self._lifecycle.exchange.runner
         runner.callers_loop = self._given_loop or asyncio.get_running_loop()
         try:
-            return await _on_thread(call)
+            return await on_thread(call)
         except asyncio.CancelledError:
             await self.stop(0)
             raise
@@ -195,18 +192,3 @@ def _names(subjects: Iterable[str]) -> list[str]:
 
 def _grace_after(error: BaseException | None) -> float:
     return 0 if isinstance(error, KeyboardInterrupt | asyncio.CancelledError) else DEFAULT_GRACE
-
-
-async def _on_thread(call: Callable[[], T]) -> T:
-    """As asyncio.to_thread, but on a daemon: a loop waits for its executor before it closes."""
-    outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
-    outcome.set_running_or_notify_cancel()
-
-    def settle() -> None:
-        try:
-            outcome.set_result(call())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=(settle,), daemon=True).start()
-    return await asyncio.wrap_future(outcome)

@@ -7,6 +7,7 @@ import time
 
 from evalplane.v1 import leases_pb2
 from evalplane.v1.leases_pb2 import Assign, AssignedVersion, ServerFrame, WorkerFrame
+from evalplane.worker import strays
 from evalplane.worker.abort import AbortReason
 from evalplane.worker.job import Job, UserFunction
 from evalplane.worker.ledger import Ledger
@@ -34,6 +35,7 @@ class Exchange:
         self.changed = threading.Condition()
         self.runner = Runner(self._finished)
         self.ledger = Ledger(concurrency, self.runner.abort)
+        strays.watch(self.ledger)
         self.stream: Stream | None = None
         self.demand = Demand.NONE
         self.stay_until = 0.0  # keeps an idle stream open
@@ -128,8 +130,12 @@ class Exchange:
                     target=self._keep_time, args=(Stalls(),), name="evalplane-time", daemon=True
                 ).start()
                 self._keeping_time = True
-            self.runner.start(jobs, on_loop=run.is_async)
-            self.ledger.add(jobs)
+            self.ledger.add(jobs)  # first, so that a run is in flight from its first line
+            try:
+                self.runner.start(jobs, on_loop=run.is_async)
+            except RuntimeError:
+                self.ledger.remove(jobs)
+                raise
 
     def _finished(self, job: Job) -> None:
         self.ledger.finished.append(job)

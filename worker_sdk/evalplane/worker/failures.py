@@ -8,7 +8,6 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator, Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from evalplane import limits
@@ -111,7 +110,7 @@ def _is_outage(error: BaseException) -> bool:
     if isinstance(error, InfrastructureError | Unavailable):
         return True
     if (status := _http_status(error)) is not None:
-        return status in (401, 403, 408) or status >= 500
+        return status in (401, 402, 403, 407, 408) or status >= 500
     if any(kind.__name__ in _OUTAGE_CLASSES for kind in type(error).__mro__):
         return True
     if isinstance(error, OSError) and error.errno in _OUTAGE_ERRNOS:
@@ -164,6 +163,8 @@ def _retry_after(error: Any) -> float:
         wait = headers.get("retry-after", "nan")
         with contextlib.suppress(ValueError):
             return float(wait)
+        from email.utils import parsedate_to_datetime  # slow to import
+
         return max(0.0, parsedate_to_datetime(wait).timestamp() - time.time())
     return math.nan
 

@@ -86,7 +86,9 @@ class Job:
 
     def returned(self, value: object) -> None:
         try:
-            if self._output_json is None:
+            if self.run.invalid_because:
+                self._end(None)
+            elif self._output_json is None:
                 self._take_output(value)
             else:
                 self._take_scores(value)
@@ -143,14 +145,15 @@ class Job:
         if unusable_usage:
             raise unusable_usage
         if self._grade:
-            self.next = self._grade
+            self.next, self.run.grading = self._grade, True
         else:
             self._take_scores(None)
 
     def _take_scores(self, graded: object) -> None:
-        result = self._result()
-        add_scores(result, self._scores)
-        add_scores(result, graded)
+        result = self._result(None)
+        if not result.HasField("error"):
+            add_scores(result, self._scores)
+            add_scores(result, graded)
         self.result, self.next = result, None
 
     def _will_grade_again(self, error: RunError) -> bool:
@@ -171,10 +174,12 @@ class Job:
         if self.started_at is not None:
             self._seconds = time.monotonic() - self.started_at
 
-    def _end(self, error: RunError) -> None:
+    def _end(self, error: RunError | None) -> None:
         self.result, self.next = self._result(error), None
 
-    def _result(self, error: RunError | None = None) -> RunResult:
+    def _result(self, error: RunError | None) -> RunResult:
+        if reason := self.run.invalid_because:
+            error = RunError(kind=ERROR_KIND_INFRASTRUCTURE, message=reason)
         return RunResult(
             claim=self.claim,
             output_json=self._output_json,

@@ -13,6 +13,7 @@ from evalplane.v1.leases_pb2 import REFUSAL_REASON_MALFORMED, Ack, ClaimId, RunR
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED
 from evalplane.worker.abort import AbortReason
 from evalplane.worker.job import Job
+from evalplane.worker.run import Run
 
 log = logging.getLogger("evalplane")
 
@@ -41,7 +42,7 @@ class RunSummary:
 
 
 class Ledger:
-    """Any thread may append to `finished`; all else is for the holder of the worker's lock."""
+    """Any thread may append to `finished` or call `runs`; all else needs the worker's lock."""
 
     def __init__(self, concurrency: int, abort: Callable[[Job, AbortReason], None]) -> None:
         self.finished: deque[Job] = deque()
@@ -83,6 +84,15 @@ class Ledger:
         self._claimed += len(jobs)
         for job in jobs:
             self.running[_key(job.claim)] = job
+
+    def remove(self, jobs: list[Job]) -> None:
+        """Undo `add`, for jobs that could not be started."""
+        self._claimed -= len(jobs)
+        for job in jobs:
+            del self.running[_key(job.claim)]
+
+    def runs(self) -> Iterable[Run]:
+        return (job.run for job in [*self.running.values(), *self.lingering])
 
     def collect(self) -> None:
         """Turn finished jobs into results to send, and free the slots of aborted ones."""

@@ -1,12 +1,15 @@
 """What a run function is handed. Each run parses its own copy of the JSON, on first use."""
 
+import contextlib
+import functools
+import inspect
 import json
 import os
 import sys
-from collections.abc import Iterable, Mapping
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextvars import ContextVar, copy_context
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 
 from evalplane.v1.datasets_pb2 import SPLIT_HOLDOUT, Item
 from evalplane.v1.leases_pb2 import AssignedRun, AssignedVersion
@@ -14,6 +17,9 @@ from evalplane.worker.abort import AbortSignal
 
 if TYPE_CHECKING:
     from evalplane.tracing.runs import RunSpans
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _UNPARSED: Any = object()
 
@@ -94,6 +100,9 @@ class Run:
     # Defaults on the class cost a run nothing.
     pins: Mapping[str, RunVersion] = MappingProxyType({})  # by subject, in place of the live ones
     spans: "RunSpans | None" = None
+    grading = False
+    ended = False  # `run` and `grade` have returned
+    invalid_because: str | None = None
 
     def __init__(
         self, assigned: AssignedRun, version: AssignedVersion, pins: Iterable[AssignedVersion] = ()
@@ -127,8 +136,27 @@ class Run:
 
     @property
     def trace(self) -> dict[str, Any]:
-        """Keyword arguments that put a tracer's spans in this run's trace, from any thread."""
+        """Keyword arguments that make this run current inside a tracer, on any thread."""
         return {"run": self}
+
+    def bind(self, function: Callable[P, T]) -> Callable[P, T]:
+        """Return `function`, to be called inside this run from any thread or task."""
+        context = copy_context()  # so that its spans nest under the one that is open now
+
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            with as_current(self):
+                return function(*args, **kwargs)
+
+        @functools.wraps(function)
+        def bound(*args: P.args, **kwargs: P.kwargs) -> T:
+            return context.copy().run(call, *args, **kwargs)
+
+        @functools.wraps(function)
+        async def bound_async(*args: P.args, **kwargs: P.kwargs) -> Any:
+            with as_current(self):
+                return await cast(Any, function(*args, **kwargs))
+
+        return cast(Callable[P, T], bound_async) if inspect.iscoroutinefunction(function) else bound
 
     def version_of(self, subject: str) -> RunVersion | None:
         """The version that this run names for `subject`: its own, or a pinned one."""
@@ -153,7 +181,29 @@ def current_run() -> Run | None:
 def make_current(run: Run) -> None:
     """For a context of the run's own, since nothing undoes this."""
     CURRENT_RUN.set(run)
-    if "opentelemetry.trace" in sys.modules:
+    _join_trace(run)
+
+
+@contextlib.contextmanager
+def as_current(run: Run | None) -> Iterator[None]:
+    """Make `run`, if there is one, current for a while."""
+    if run is None or run is current_run():
+        yield
+        return
+    token, leave_trace = CURRENT_RUN.set(run), _join_trace(run)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(ValueError):  # a generator was closed from another context
+            CURRENT_RUN.reset(token)
+            if leave_trace:
+                leave_trace()
+
+
+def _join_trace(run: Run) -> Callable[[], None] | None:
+    # The app may first import OpenTelemetry inside the run, and a holdout's spans must be sealed.
+    if "opentelemetry.trace" in sys.modules or run.item.split == "holdout":
         from evalplane.tracing.joining import join
 
-        join(run)
+        return join(run)
+    return None

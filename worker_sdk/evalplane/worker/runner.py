@@ -20,7 +20,7 @@ class Runner:
 
     def __init__(self, finished: Callable[[Job], None]) -> None:
         self.callers_loop: asyncio.AbstractEventLoop | None = None
-        self._finished = finished
+        self._report = finished
         self._lock = threading.Lock()
         self._own_loop: LoopThread | None = None
         self._threads = ThreadPool()
@@ -53,6 +53,10 @@ class Runner:
             own_loop, self._own_loop = self._own_loop, None
         if own_loop:
             own_loop.close()
+
+    def _finished(self, job: Job) -> None:
+        job.run.ended = True
+        self._report(job)
 
     def _loop(self) -> asyncio.AbstractEventLoop:
         if self.callers_loop:

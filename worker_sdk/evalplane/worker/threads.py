@@ -2,12 +2,46 @@
 
 import asyncio
 import contextlib
+import contextvars
+import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
+from typing import Any, TypeVar
+
+T = TypeVar("T")
 
 _Call = Callable[[], object]
 _CLEANUP_SECONDS = 1.0
+
+
+def on_thread(function: Callable[[], T]) -> Awaitable[T]:
+    """As asyncio.to_thread, but no call queues behind another, and none delays an exit."""
+    return asyncio.wrap_future(_start_thread(function))
+
+
+def _start_thread(function: Callable[[], T]) -> Future[T]:
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def settle() -> None:
+        try:
+            outcome.set_result(function())
+        except StopIteration:  # which asyncio cannot deliver
+            outcome.set_exception(RuntimeError("the function raised StopIteration"))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(settle,), daemon=True).start()
+    return outcome
+
+
+class _ContextExecutor(ThreadPoolExecutor):  # asyncio takes no other kind as a loop's default
+    """Makes `run_in_executor(None, …)` keep the current run, and wait for no other run."""
+
+    def submit(self, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return _start_thread(functools.partial(function, *args, **kwargs))
 
 
 class ThreadPool:
@@ -44,6 +78,7 @@ class ThreadPool:
 class LoopThread:
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
+        self.loop.set_default_executor(_ContextExecutor())
         self._closing = False
         threading.Thread(target=self._serve, name="evalplane-loop", daemon=True).start()
 

@@ -10,6 +10,7 @@ from typing import Any
 from evalplane import json_text
 from evalplane.errors import InvalidInput
 from evalplane.free_text import quoted
+from evalplane.worker.partials import bound_keywords
 from evalplane.workflows.conditions import check_condition
 from evalplane.workflows.references import check_references
 
@@ -89,6 +90,8 @@ def _step(written: Any, functions: Mapping[str, Functions], earlier: Collection[
     )
     if kind == "tool" and not isinstance(step.input, dict):
         raise InvalidInput('a tool\'s "input" must be an object of its arguments')
+    if kind == "tool" and (taken := bound_keywords(step.function) & step.input.keys()):
+        raise InvalidInput(f"the app sets {quoted(min(taken))} of this tool; leave it out")
     if type(step.retries) is not int or not 0 <= step.retries <= MOST_RETRIES:
         raise InvalidInput(f'"retries" must be a whole number from 0 to {MOST_RETRIES}')
     if type(step.backoff) not in (int, float) or not 0 <= step.backoff <= LONGEST_PAUSE_SECONDS:

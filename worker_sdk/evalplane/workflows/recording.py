@@ -8,7 +8,7 @@ from typing import Any
 
 from evalplane.free_text import quoted
 from evalplane.worker import RunAborted
-from evalplane.workflows.world import Event, EventKind, World
+from evalplane.workflows.world import Event, EventKind, World, blaming_the_world
 
 
 class RunFailedError(Exception):
@@ -72,10 +72,12 @@ def record_run(world: World, input: Any = None) -> Iterator[RunRecording]:
 
 @contextlib.contextmanager
 def _recorded(world: World, started: Event, recording: Recording) -> Iterator[None]:
-    def end(kind: EventKind, value: Any) -> None:
-        world.append(Event(kind, started.run_id, started.step, started.attempt, value))
+    append = blaming_the_world()(world.append)
 
-    world.append(started)
+    def end(kind: EventKind, value: Any) -> None:
+        append(Event(kind, started.run_id, started.step, started.attempt, value))
+
+    append(started)
     try:
         with getattr(world, "inside", contextlib.nullcontext)(started):
             yield

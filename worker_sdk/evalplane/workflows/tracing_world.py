@@ -8,9 +8,10 @@ from opentelemetry.trace import Span, StatusCode
 
 from evalplane.tracing import attributes, set_json, set_output, start_subject_span
 from evalplane.tracing.faults import contained
-from evalplane.tracing.spans import Traced
-from evalplane.worker import Run
-from evalplane.workflows.world import Event, EventKind, World
+from evalplane.tracing.spans import Traced, inside
+from evalplane.worker import strays
+from evalplane.worker.run import Run, as_current, current_run
+from evalplane.workflows.world import Event, EventKind, World, blaming_the_world
 
 
 @dataclass
@@ -40,15 +41,19 @@ class TracingWorld:
         self._run = run
         self._open: dict[str, _OpenRun] = {}
 
+    @blaming_the_world()
     def append(self, event: Event) -> None:
         # A span starts only if the engine goes on, and ends whatever the World does.
         if event.kind == EventKind.STARTED:
+            if event.step is None and not (self._run or current_run()):
+                strays.check(self._subject, None)
             self._world.append(event)
             self._start(event)
         else:
             self._end(event)
             self._world.append(event)
 
+    @blaming_the_world()
     def events(self, run_id: str) -> list[Event]:
         return self._world.events(run_id)
 
@@ -56,9 +61,9 @@ class TracingWorld:
         """Make the event's span the current one, so that what a step calls nests under it."""
         run = self._open.get(started.run_id)
         if run is None:
-            return contextlib.nullcontext()
+            return as_current(self._run)
         span = run.steps.get((started.step or "", started.attempt), run.span)
-        return trace.use_span(span, record_exception=False, set_status_on_exception=False)
+        return inside(span, self._run)
 
     @contained()
     def _start(self, event: Event) -> None:

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from evalplane.worker import AsyncEvalWorker, EvalWorker, Run
+from evalplane.worker import Run
 from evalplane.workflows.world import World
-
-FindingWorker = EvalWorker
-AsyncFindingWorker = AsyncEvalWorker
 
 
 class WorkflowRun:

@@ -1,9 +1,13 @@
 """The event log that a workflow engine writes to."""
 
+import contextlib
 import enum
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from evalplane.worker import InfrastructureError, RunAborted
 
 
 class EventKind(enum.StrEnum):
@@ -32,7 +36,18 @@ class World(Protocol):
     """
 
     def append(self, event: Event) -> None:
-        """Keep the event. An error here fails the run."""
+        """Keep the event. An error here fails the run, as an infrastructure error."""
 
     def events(self, run_id: str) -> list[Event]:
         """The run's events in the order appended; none for a run that it does not know."""
+
+
+@contextlib.contextmanager
+def blaming_the_world() -> Iterator[None]:
+    """A full disk, say, tells nothing of the workflow."""
+    try:
+        yield
+    except (InfrastructureError, RunAborted):
+        raise
+    except Exception as error:
+        raise InfrastructureError(f"the World failed: {type(error).__name__}: {error}") from error
