@@ -1,7 +1,6 @@
 """A shop's support agent. Run this file to chat with it."""
 
 import sys
-import uuid
 
 import evalplane
 
@@ -44,7 +43,7 @@ support = evalplane.Client().harness(
 )
 
 if __name__ == "__main__":
-    conversation = support.conversation(session=uuid.uuid4().hex)
+    conversation = support.conversation()  # with a `session`, it would keep its first version
     for line in sys.stdin:
         reply = conversation.turn(line.strip())
         print(f"[{reply.version_id}] {reply.text}", flush=True)

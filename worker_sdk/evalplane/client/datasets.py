@@ -3,15 +3,17 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from evalplane import batching
 from evalplane.client.transport import Transport, new_request_id
 from evalplane.client.words import value_for
 from evalplane.free_text import storable
-from evalplane.item_files import Columns, item_from_mapping, read_items
 from evalplane.v1 import datasets_pb2 as pb
 from evalplane.v1.datasets_pb2_grpc import DatasetServiceStub
+
+if TYPE_CHECKING:
+    from evalplane.item_files import Columns
 
 Rows = Iterable[Mapping[str, Any] | pb.NewItem]
 
@@ -87,7 +89,7 @@ class DatasetCalls(Transport):
         *,
         name: str,
         subject: str | None = None,
-        columns: Columns | None = None,
+        columns: "Columns | None" = None,
         holdout_fraction: float | None = None,
         format: str | None = None,
         encoding: str | None = None,
@@ -95,6 +97,8 @@ class DatasetCalls(Transport):
         on_note: Callable[[str], None] | None = None,
     ) -> pb.ImportItemsResponse:
         """Import a JSON Lines, JSON, CSV or TSV file. `on_progress` is told the bytes read."""
+        from evalplane.item_files import Columns, read_items  # an app that only resolves needs none
+
         items = read_items(
             Path(path),
             columns or Columns(),
@@ -146,5 +150,7 @@ def split_named(word: str | None) -> pb.Split.ValueType:
 
 
 def _new_items(rows: Rows) -> Iterator[pb.NewItem]:
+    from evalplane.item_files import item_from_mapping
+
     for position, row in enumerate(rows, 1):
         yield row if isinstance(row, pb.NewItem) else item_from_mapping(row, f"item {position}")

@@ -5,7 +5,6 @@ import functools
 import os
 import threading
 import time
-import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextvars import ContextVar
@@ -40,7 +39,7 @@ Page = TypeVar("Page", bound=_Page)
 
 
 def new_request_id() -> str:
-    return uuid.uuid4().hex
+    return os.urandom(16).hex()
 
 
 class Transport:

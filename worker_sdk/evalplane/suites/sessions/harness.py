@@ -12,11 +12,11 @@ from opentelemetry.trace import Tracer
 from evalplane.harness import Awaiting, Chat, Completion, Reply, StepLimitReached, ToolLoop
 from evalplane.harness.chat import Message
 from evalplane.harness.content import read_content
-from evalplane.harness.waiting import Waiter
 from evalplane.suites.sessions.session import AgentSession, Effort, OutOfTurns, Setting
 from evalplane.suites.sessions.workspace_tools import workspace_tools
 from evalplane.tracing import HarnessTracer
 from evalplane.tracing.runs import RunProcessor
+from evalplane.worker.waiting import Waiter
 
 T = TypeVar("T")
 

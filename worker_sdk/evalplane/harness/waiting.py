@@ -1,3 +1,0 @@
-from evalplane.worker.waiting import Waiter
-
-__all__ = ["Waiter"]
