@@ -235,7 +235,7 @@ class LeaseRules(RuleBasedStateMachine):
     def send(self, worker, key, **result):
         """Check the Ack, and return the run if this result is news."""
         submission = submissions.accept(RunResult(claim=claim_id(key), **result))
-        ack = self.exchange(worker, Order(results=[(self.holders[worker], [submission])])).ack
+        ack = self.exchange(worker, Order(results=[(self.holders[worker], [submission])])).frame.ack
         if run := self.claimed(worker, key):
             self.accepted.add((worker, key))
         is_stored = (worker, key) in self.accepted
