@@ -66,8 +66,13 @@ class Database:
     async def _shielded(self, query: Callable[[Transaction], T], writes: bool) -> T:
         task = asyncio.create_task(self._transact(query, writes))
         self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        task.add_done_callback(self._forget)
         return await asyncio.shield(task)
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._running.discard(task)
+        if not task.cancelled():
+            task.exception()  # its caller may have gone, and asyncio would log it as unheeded
 
     async def _transact(
         self, query: Callable[[Transaction], T], writes: bool, tries: int = _TRIES

@@ -20,6 +20,8 @@ T = TypeVar("T")
 _SETTINGS = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
 # A frozen server must not keep its locks, or it would stop the other servers too.
 _SETTINGS["idle_in_transaction_session_timeout"] = "10s"
+# A connection can go silent without breaking. No statement of ours takes nearly this long.
+_SILENT_SECONDS = 600
 _SET_FOR_TRANSACTION = "SELECT " + ", ".join(
     f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
 )
@@ -122,7 +124,9 @@ class PostgresEngine:
         # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
         dsn = url.render_as_string(hide_password=False)
         try:
-            return await self._asyncpg.connect(dsn, timeout=10, **options)
+            return await self._asyncpg.connect(
+                dsn, timeout=10, command_timeout=_SILENT_SECONDS, **options
+            )
         except (self._asyncpg.PostgresError, self._asyncpg.InterfaceError, ValueError) as refusal:
             hint = "; behind PgBouncer, pass --pgbouncer" * ("startup parameter" in str(refusal))
             raise ConnectionError(f"{refusal}{hint}") from None

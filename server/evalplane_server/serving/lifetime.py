@@ -13,6 +13,7 @@ import uvloop
 from evalplane.connection import Endpoint
 from evalplane.data_dir import DataDir
 from evalplane.errors import Unauthenticated
+from evalplane_server.background import log
 from evalplane_server.serving import home
 from evalplane_server.serving.server import Listening, running
 from evalplane_server.serving.settings import ServerSettings
@@ -28,7 +29,14 @@ def serve(settings: ServerSettings, on_ready: Callable[[Listening], None]) -> No
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         async with running(settings) as listening:
             if holds_lock:
-                home.write_private(data_dir.address_file, listening.address)
+                try:
+                    home.write_private(data_dir.address_file, listening.address)
+                except OSError as error:
+                    log.warning(
+                        "local commands will not find this server: %s: %s",
+                        data_dir.address_file,
+                        error.strerror,
+                    )
             on_ready(listening)
             await stop.wait()
 
