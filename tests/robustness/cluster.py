@@ -14,7 +14,7 @@ from evalplane.data_dir import DataDir
 from tests.robustness import disk
 from tests.robustness.proxy import Proxy
 from tests.robustness.supervisor import Supervisor
-from tests.support.postgres import Postgres, find_programs
+from tests.support.postgres import AS_NOBODY, Postgres, find_programs
 from tests.support.processes import EVALPLANE, environment_for
 
 ROOT = Path(__file__).parents[2]
@@ -63,7 +63,7 @@ class Cluster(contextlib.ExitStack):
         home.mkdir()
         Postgres(home).create()
         port = self._reserve_port()
-        command = [find_programs() / "postgres", "-D", "data", "-p", str(port)]
+        command = [*AS_NOBODY, find_programs() / "postgres", "-D", "data", "-p", str(port)]
         command += ["-h", "127.0.0.1", "-k", "", "-c", "max_wal_size=64MB"]
         self.postgres = self._supervise(
             "postgres",
@@ -71,7 +71,6 @@ class Cluster(contextlib.ExitStack):
             "ready to accept connections",
             stop_signal=signal.SIGQUIT,
             cwd=home,
-            user=home.stat().st_uid,
         )
         self._postgres_port, self.database_url = port, _url(f"127.0.0.1:{port}")
         await self.postgres.ready()

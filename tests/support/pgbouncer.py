@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.postgres import free_port
+from tests.support.postgres import AS_NOBODY, free_port
 
 PROGRAM = shutil.which("pgbouncer", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
 
@@ -25,8 +25,7 @@ def in_front_of(postgres):
             "auth_type = any\npool_mode = transaction\ndefault_pool_size = 3\n"
             "server_round_robin = 1\nlog_connections = 0\nlog_disconnections = 0\n"
         )
-        user = "nobody" if os.geteuid() == 0 else None
-        with subprocess.Popen([PROGRAM, settings], user=user, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen([*AS_NOBODY, PROGRAM, settings], stderr=subprocess.PIPE) as process:
             try:
                 assert any(b"process up" in line for line in process.stderr)
                 yield port

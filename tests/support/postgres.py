@@ -9,6 +9,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+# PostgreSQL will not run as root. Popen's `user=` would fork, which is unsafe beside gRPC.
+AS_NOBODY = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
+
 
 def find_programs():
     """The directory of PostgreSQL's server programs, or None. Debian keeps it off PATH."""
@@ -53,9 +56,8 @@ class Postgres:
 
     def _run(self, program, *arguments):
         subprocess.run(
-            [self._programs / program, *arguments],
+            [*AS_NOBODY, self._programs / program, *arguments],
             cwd=self._directory,
-            user="nobody" if os.geteuid() == 0 else None,  # PostgreSQL will not run as root
             stdout=subprocess.DEVNULL,
             check=True,
         )
