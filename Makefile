@@ -8,7 +8,7 @@ TYPESCRIPT := examples/typescript_worker
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
 
-demo: .venv/installed ## Run a whole experiment, with no model or key
+demo: .venv/installed ## See a good change go live and a bad one rejected
 	@$(BIN)/evalplane demo
 
 test: .venv/installed ## Run the tests, on SQLite and on PostgreSQL if it is installed
