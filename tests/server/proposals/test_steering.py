@@ -210,7 +210,7 @@ def test_rejected_change_can_be_withdrawn_and_tried_again_unless_a_person_reject
 
 
 def test_verdict_counts_for_nothing_if_the_base_moved_while_it_was_worked_out(
-    api, desk, monkeypatch
+    api, desk, monkeypatch, caplog
 ):
     desk.dataset()
     judge = verdicts.at_look
@@ -225,6 +225,7 @@ def test_verdict_counts_for_nothing_if_the_base_moved_while_it_was_worked_out(
 
     assert (proposal.reason[:8], desk.live()) == ("conflict", {"skill": 60})
     assert not proposal.evidence.looks
+    assert "deciding on proposal" not in caplog.text
 
 
 def test_huge_diff_is_shown_as_one_change(desk):
