@@ -7,8 +7,8 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Coroutine
 from datetime import timedelta
 
-from evalplane import limits
 from evalplane.errors import InvalidInput, Unavailable
+from evalplane.lease_limits import LEASE_LIMITS
 from evalplane.v1 import leases_pb2 as pb
 from evalplane_server.db import Database
 from evalplane_server.experiments import topics
@@ -19,16 +19,6 @@ from evalplane_server.leases.submissions import key_of
 
 # Long enough to read the frames that piled up in a stall, and for the worker's own timeout to fire.
 DOUBT_SECONDS = 1
-
-_LIMITS = pb.Limits(
-    output_bytes=limits.PAYLOAD_BYTES,
-    nesting=limits.NESTING,
-    scores=limits.SCORES_PER_RUN,
-    error_characters=limits.ERROR_CHARACTERS,
-    batch_bytes=limits.BATCH_BYTES,
-    frame_bytes=limits.FRAME_BYTES,
-    credit=limits.CREDIT,
-)
 
 
 class Conversations:
@@ -83,7 +73,7 @@ class Conversations:
         return task
 
     def _welcome(self) -> pb.ServerFrame:
-        welcome = pb.Welcome(limits=_LIMITS)
+        welcome = pb.Welcome(limits=LEASE_LIMITS)
         welcome.lease.FromTimedelta(timedelta(seconds=self._lease))
         welcome.heartbeat_interval.FromTimedelta(timedelta(seconds=self._lease / 3))
         return pb.ServerFrame(welcome=welcome)

@@ -9,11 +9,11 @@ from typing import Any
 
 import grpc
 
-from evalplane import limits
 from evalplane.conformance.contract import SUBJECT
 from evalplane.conformance.process import WorkerProcess
 from evalplane.conformance.record import Claim, Mistake, Record, Stream, in_words, require
 from evalplane.conformance.server import Call, Heard
+from evalplane.lease_limits import LEASE_LIMITS
 from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1.datasets_pb2 import SPLIT_DEV, Item
 
@@ -23,15 +23,6 @@ FOREVER = 24 * 60 * 60
 
 _EXPERIMENT = 7
 _PROCESS_POLL_SECONDS = 0.05
-_LIMITS = pb.Limits(
-    output_bytes=limits.PAYLOAD_BYTES,
-    nesting=limits.NESTING,
-    scores=limits.SCORES_PER_RUN,
-    error_characters=limits.ERROR_CHARACTERS,
-    batch_bytes=limits.BATCH_BYTES,
-    frame_bytes=limits.FRAME_BYTES,
-    credit=limits.CREDIT,
-)
 
 
 class Stage:
@@ -69,7 +60,7 @@ class Stage:
         return set(map(Claim.of, self.stream.hello.claims))
 
     def welcome(self) -> None:
-        welcome = pb.Welcome(limits=_LIMITS)
+        welcome = pb.Welcome(limits=LEASE_LIMITS)
         welcome.lease.FromSeconds(FOREVER)
         welcome.heartbeat_interval.FromMilliseconds(HEARTBEAT_MILLISECONDS)
         while True:
