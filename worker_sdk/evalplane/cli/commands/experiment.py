@@ -1,4 +1,5 @@
 import math
+import sys
 from collections.abc import Sequence
 from enum import StrEnum
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import Annotated
 import typer
 
 from evalplane.cli import options
+from evalplane.cli.csv_out import by_suffix, write_csv
 from evalplane.cli.discovery import connect
 from evalplane.cli.following import Following, follow, show
 from evalplane.cli.records import print_json_array, run_line
@@ -37,7 +39,10 @@ class Status(StrEnum):
 
 
 Detach = Annotated[bool, typer.Option("--detach", help="Print the id, and do not wait.")]
-Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a JSON line per run.")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write a JSON line per run, or CSV to a .csv file."),
+]
 
 
 @verbs.command()
@@ -81,7 +86,7 @@ def run(
                 timeout=timeout_seconds,
             )
 
-        follow(plane, subject, create, how)
+        follow(plane, subject, create, by_suffix(how))
 
 
 @verbs.command()
@@ -109,7 +114,7 @@ def resume(
         def restart(pool: str | None) -> pb.Experiment:
             return plane.resume_experiment(experiment_id, pool=pool)
 
-        follow(plane, experiment.subject, restart, how)
+        follow(plane, experiment.subject, restart, by_suffix(how))
 
 
 @verbs.command()
@@ -126,7 +131,7 @@ def watch(
         how.check_out(holdout=experiment.split == SPLIT_HOLDOUT)
         if experiment.state == pb.EXPERIMENT_STATE_RUNNING:
             how.check_reachable(plane)
-        follow(plane, experiment.subject, lambda _: experiment, how)
+        follow(plane, experiment.subject, lambda _: experiment, by_suffix(how))
 
 
 @verbs.command("show")
@@ -203,10 +208,18 @@ def regressions(
 
 @verbs.command()
 def export(
-    experiment_id: options.Id, unseal: options.Unseal = False, _: options.Json = False
+    experiment_id: options.Id,
+    as_csv: Annotated[bool, typer.Option("--csv", help="For a spreadsheet.")] = False,
+    unseal: options.Unseal = False,
+    as_json: options.Json = False,
 ) -> None:
-    """Print a JSON line per finished run, as --out writes."""
+    """Print a JSON line or a CSV row per finished run, as --out writes."""
+    if as_csv and as_json:
+        raise typer.BadParameter("choose one of --csv and --json")
     with connect() as plane:
+        if as_csv:
+            write_csv(plane, experiment_id, sys.stdout.buffer, unseal=unseal)
+            return
         for finished in plane.export_runs(experiment_id, unseal=unseal):
             print(run_line(finished))
 
