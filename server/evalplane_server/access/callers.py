@@ -58,8 +58,12 @@ def allow(*roles: Role) -> Callable[[Method], Method]:
     return mark
 
 
+def allowed_roles(method: object) -> tuple[Role, ...]:
+    return getattr(method, "allowed_roles", ())
+
+
 def check_rule(method: object, name: str, caller: Caller) -> None:
-    roles: tuple[Role, ...] = getattr(method, "allowed_roles", ())
+    roles = allowed_roles(method)
     if not roles:
         raise PermissionDenied(f"{name} has no access rule, so nobody may call it")
     caller.require(*roles, to=f"call {name}")

@@ -35,9 +35,17 @@ def bearer(authorization: str) -> str:
 
 
 def authenticate(tx: Transaction, secret: str) -> Caller:
-    row = tx.first(_BY_HASH, secret_hash=_hash(secret))
+    row = tx.first(_BY_HASH, secret_hash=hashed(secret))
     if row is None:
         raise Unauthenticated("the server does not know this key; check EVALPLANE_API_KEY")
+    return _caller(row)
+
+
+def holder(tx: Transaction, key_id: int) -> Caller:
+    return _caller(tx.one(select(keys).where(keys.c.id == key_id)))
+
+
+def _caller(row: Row) -> Caller:
     if row.revoked_at is not None:
         raise Unauthenticated(REVOKED)
     return Caller(row.project_id, row.id, row.name, _roles(row))
@@ -111,13 +119,13 @@ def revoked_among(tx: Transaction, key_ids: Sequence[int]) -> Sequence[int]:
     return tx.scalars(query, ids=key_ids)
 
 
-def _hash(secret: str) -> bytes:
+def hashed(secret: str) -> bytes:
     # A secret has 192 random bits, so a slow hash would add nothing.
     return hashlib.sha256(secret.encode(errors="backslashreplace")).digest()
 
 
 def _stored(secret: str) -> dict[str, object]:
-    return {"prefix": secret[:9], "secret_hash": _hash(secret)}
+    return {"prefix": secret[:9], "secret_hash": hashed(secret)}
 
 
 def _roles(row: Row) -> frozenset[Role]:

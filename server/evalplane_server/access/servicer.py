@@ -1,5 +1,5 @@
 from evalplane.v1 import projects_pb2 as pb
-from evalplane_server.access import audit, keys, projects
+from evalplane_server.access import audit, keys, projects, sign_ins
 from evalplane_server.access.callers import Caller, Role, allow
 from evalplane_server.db import Database
 from evalplane_server.paging import Page
@@ -8,8 +8,9 @@ from evalplane_server.paging import Page
 class ProjectServicer:
     service = pb.DESCRIPTOR.services_by_name["ProjectService"]
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, console_url: str | None = None) -> None:
         self._db = db
+        self._console_url = console_url
 
     @allow(Role.ADMIN)
     async def CreateProject(
@@ -34,6 +35,13 @@ class ProjectServicer:
     @allow(Role.ADMIN)
     async def RevokeKey(self, request: pb.RevokeKeyRequest, caller: Caller) -> pb.RevokeKeyResponse:
         return pb.RevokeKeyResponse(key=await self._db.write(keys.revoke, caller, request.id))
+
+    @allow(Role.PROPOSER)
+    async def CreateSignInLink(
+        self, request: pb.CreateSignInLinkRequest, caller: Caller
+    ) -> pb.CreateSignInLinkResponse:
+        path = await self._db.write(sign_ins.create_link, caller)
+        return pb.CreateSignInLinkResponse(console_url=self._console_url, path=path)
 
     @allow(Role.APPROVER)
     async def ListAuditEvents(

@@ -1,4 +1,4 @@
-from sqlalchemy import Column, ForeignKey, Index, LargeBinary, Table, Text, select
+from sqlalchemy import Boolean, Column, ForeignKey, Index, LargeBinary, Table, Text, select
 
 from evalplane_server.db import Id, Moment, Transaction, metadata
 
@@ -21,6 +21,16 @@ keys = Table(
     Column("secret_hash", LargeBinary, nullable=False, unique=True),
     Column("created_at", Moment, nullable=False),
     Column("revoked_at", Moment),
+)
+
+# The console's one-time links and sessions.
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("secret_hash", LargeBinary, primary_key=True),
+    Column("key_id", ForeignKey(keys.c.id), nullable=False),
+    Column("is_link", Boolean, nullable=False),
+    Column("expires_at", Moment, nullable=False, index=True),
 )
 
 audit_events = Table(

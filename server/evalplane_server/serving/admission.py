@@ -4,17 +4,19 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
 from evalplane.errors import LimitExceeded
-from evalplane_server.access import Caller, keys
-from evalplane_server.db import Database
+from evalplane_server.access import Caller, keys, sign_ins
+from evalplane_server.db import Database, Transaction
 
 # A revocation clears the cache at once; this bounds the wait when that signal is lost.
 REMEMBERED_SECONDS = 1
 TRANSFER_SECONDS = 60
 _LOOK_UPS_AT_ONCE = 2
+
+_LookUp = Callable[[Transaction, str], Caller]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ STREAMS = Lane("workers and watches", at_once=10_000, most_waiting=0)
 class Admission:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._known: dict[str, tuple[Caller, float]] = {}
+        self._known: dict[tuple[_LookUp, str], tuple[Caller, float]] = {}
         self._look_ups = asyncio.Semaphore(_LOOK_UPS_AT_ONCE)
         self._present: Counter[tuple[int, Lane]] = Counter()
         self._turns: dict[tuple[int, Lane], asyncio.Semaphore] = {}
@@ -41,15 +43,33 @@ class Admission:
         self._known = {}
 
     async def authenticate(self, authorization: str) -> Caller:
-        """A key that has been seen never queues behind a flood of wrong ones."""
-        secret, known = keys.bearer(authorization), self._known
-        caller, checked_at = known.get(secret, (None, 0.0))
+        return await self._caller(keys.authenticate, keys.bearer(authorization))
+
+    async def authenticate_session(self, session: str) -> Caller:
+        return await self._caller(sign_ins.authenticate, session)
+
+    async def sign_in_with_key(self, key: str) -> str:
+        caller = await self._caller(keys.authenticate, key)
+        async with self.turn(caller, CALLS):
+            return await self._db.write(sign_ins.start_session, caller)
+
+    async def sign_in_with_link(self, link: str) -> str:
+        async with self._look_ups:
+            return await self._db.write(sign_ins.redeem_link, link)
+
+    async def sign_out(self, session: str) -> None:
+        await self._db.write(sign_ins.end_session, session)
+
+    async def _caller(self, look_up: _LookUp, secret: str) -> Caller:
+        """A secret that has been seen never queues behind a flood of wrong ones."""
+        known = self._known  # not `_known` again later, which a revocation may have replaced
+        caller, checked_at = known.get((look_up, secret), (None, 0.0))
         if caller and time.monotonic() - checked_at < REMEMBERED_SECONDS:
             return caller
         async with contextlib.nullcontext() if caller else self._look_ups:
             checked_at = time.monotonic()
-            caller = await self._db.read(keys.authenticate, secret)
-        known[secret] = caller, checked_at  # not `_known`, which a revocation may have replaced
+            caller = await self._db.read(look_up, secret)
+        known[look_up, secret] = caller, checked_at
         return caller
 
     @contextlib.asynccontextmanager

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import traceback
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -15,7 +15,7 @@ from google.protobuf.message_factory import GetMessageClass
 from evalplane import errors
 from evalplane.free_text import storable
 from evalplane_server.access import Caller, keys
-from evalplane_server.access.callers import check_rule
+from evalplane_server.access.callers import allowed_roles, check_rule
 from evalplane_server.background import log
 from evalplane_server.db import Database
 from evalplane_server.serving import admission
@@ -55,17 +55,49 @@ class Calls:
         self._telemetry = telemetry
         self._is_stopping = False
         self._open: set[_OpenCall] = set()
+        self._methods: dict[str, tuple[MethodDescriptor, Any]] = {}
 
     def handler(self, servicer: Servicer) -> grpc.GenericRpcHandler:
+        """Also opens the servicer's methods to `call` and `stream`."""
+        for rpc in servicer.service.methods:
+            self._methods[rpc.name] = rpc, getattr(servicer, rpc.name, None)
         handlers: dict[str, grpc.RpcMethodHandler[bytes, Message]] = {
             # On the wire every kind is a stream. As one, it is not read before its key is checked.
             rpc.name: grpc.stream_stream_rpc_method_handler(
-                self._behaviour(rpc, getattr(servicer, rpc.name, None)),
+                self._behaviour(*self._methods[rpc.name]),
                 response_serializer=lambda response: response.SerializeToString(),
             )
             for rpc in servicer.service.methods
         }
         return grpc.method_handlers_generic_handler(servicer.service.full_name, handlers)
+
+    def allows(self, rpc: str, caller: Caller) -> bool:
+        return any(map(caller.has, allowed_roles(self._methods[rpc][1])))
+
+    async def call(self, request: Message, caller: Caller) -> Any:
+        """Make a call from inside this process, as the console does."""
+        async with self._admitted(request, caller, admission.CALLS) as method:
+            return await method(request, caller)
+
+    async def stream(self, request: Message, caller: Caller) -> AsyncGenerator[Any, None]:
+        async with (
+            self._admitted(request, caller, admission.TRANSFERS) as method,
+            contextlib.aclosing(method(request, caller)) as responses,
+        ):
+            async for response in responses:
+                if await self._db.read(keys.revoked_among, [caller.key_id]):
+                    raise errors.Unauthenticated(keys.REVOKED)
+                yield response
+
+    @contextlib.asynccontextmanager
+    async def _admitted(
+        self, request: Message, caller: Caller, lane: admission.Lane
+    ) -> AsyncIterator[Any]:
+        rpc, method = self._methods[request.DESCRIPTOR.name.removesuffix("Request")]
+        with self._telemetry.call(f"{rpc.containing_service.full_name}/{rpc.name}"):
+            check_rule(method, rpc.name, caller)
+            async with self._admission.turn(caller, lane):
+                yield method
 
     async def end_revoked(self) -> None:
         if key_ids := list({call.key_id for call in self._open}):

@@ -1,4 +1,4 @@
-"""The HTTP port: OTLP at /v1/traces."""
+"""The HTTP port: OTLP at /v1/traces, and the console."""
 
 import asyncio
 import base64
@@ -17,13 +17,15 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from starlette.applications import Starlette
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Mount, Route
 
 from evalplane import errors, limits
 from evalplane.free_text import storable
+from evalplane_server import console
 from evalplane_server.access import Role
 from evalplane_server.db import Database
 from evalplane_server.serving.admission import CALLS, TRANSFER_SECONDS, Admission
+from evalplane_server.serving.calls import Calls
 from evalplane_server.serving.settings import ServerSettings
 from evalplane_server.traces import ingesting
 
@@ -37,7 +39,7 @@ _STATUSES = {
 _TOO_LARGE = f"a request may have {limits.FRAME_BYTES // limits.MIB} MiB, unpacked"
 
 
-def application(db: Database, admission: Admission) -> Starlette:
+def application(db: Database, admission: Admission, calls: Calls) -> Starlette:
     async def export(request: Request) -> Response:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
@@ -56,17 +58,23 @@ def application(db: Database, admission: Admission) -> Starlette:
         except (ClientDisconnect, TimeoutError):
             return Response(status_code=408)
 
-    return Starlette(routes=[Route("/v1/traces", export, methods=["POST"])])
+    return Starlette(
+        routes=[
+            Route("/v1/traces", export, methods=["POST"]),
+            Mount("", console.application(calls, admission)),  # last: it takes every other path
+        ]
+    )
 
 
 @contextlib.asynccontextmanager
 async def listening(
-    db: Database, admission: Admission, bound: socket.socket, settings: ServerSettings
+    app: Starlette, bound: socket.socket, settings: ServerSettings
 ) -> AsyncIterator[None]:
     config = uvicorn.Config(
-        application(db, admission),
+        app,
         log_config=None,
-        access_log=False,
+        access_log=False,  # a sign-in link is in a URL
+        server_header=False,
         lifespan="off",
         ws="none",
         ssl_certfile=settings.tls_cert,

@@ -30,8 +30,14 @@ def bind_grpc(server: grpc.aio.Server, settings: ServerSettings) -> str:
 
 
 def bind_http(address: str, settings: ServerSettings) -> tuple[socket.socket, str]:
-    bound = _socket(address, "--http-listen")
-    local = _local_address(split_address(address)[0], bound.getsockname()[1])
+    host, _ = split_address(address)
+    try:
+        bound = _socket(address, "--http-listen")
+    except WrongState:
+        if not settings.any_http_port:
+            raise
+        bound = _socket(join_address(host, 0), "--http-listen")
+    local = _local_address(host, bound.getsockname()[1])
     return bound, f"{'https' if settings.tls_cert else 'http'}://{local}"
 
 

@@ -12,7 +12,8 @@ from grpc_reflection.v1alpha import reflection
 
 from evalplane import limits
 from evalplane.data_dir import DataDir
-from evalplane_server.access import keys, retries
+from evalplane.errors import Unavailable
+from evalplane_server.access import keys, retries, sign_ins
 from evalplane_server.access.servicer import ProjectServicer
 from evalplane_server.background import every
 from evalplane_server.datasets import importing
@@ -63,6 +64,7 @@ class Listening:
     database: str
     admin_key_file: Path | None
     admin_key: str | None = field(repr=False)
+    sign_in_link: str | None = field(repr=False)
 
 
 @contextlib.asynccontextmanager
@@ -80,18 +82,26 @@ async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
         calls, dispatcher = Calls(db, admission, telemetry), Dispatcher(db, telemetry.meter)
         conversations = Conversations(db, dispatcher, lease)
         server = grpc.aio.server(options=_OPTIONS)
-        status = await _register(server, calls, _servicers(db, conversations))
-        address, http_url = port.bind_grpc(server, settings), None
+        bound, http_url = None, None
+        if settings.http_listen:
+            bound, http_url = port.bind_http(settings.http_listen, settings)
+            stack.enter_context(bound)
+        status = await _register(server, calls, _servicers(db, conversations, http_url))
+        address = port.bind_grpc(server, settings)
         await stack.enter_async_context(_in_background(db, calls, dispatcher, lease))
         await server.start()
         try:
-            if settings.http_listen:
+            link = None
+            if bound:
                 from evalplane_server.serving import http  # slow to import
 
-                bound, http_url = port.bind_http(settings.http_listen, settings)
-                await stack.enter_async_context(http.listening(db, admission, bound, settings))
+                app = http.application(db, admission, calls)
+                await stack.enter_async_context(http.listening(app, bound, settings))
+                if admin_key:
+                    with contextlib.suppress(Unavailable):  # a full disk must not stop the start
+                        link = f"{http_url}{await db.write(_sign_in_path, admin_key)}"
             key_file = data_dir.admin_key_file if admin_key else None
-            yield Listening(address, http_url, db.name, key_file, admin_key)
+            yield Listening(address, http_url, db.name, key_file, admin_key, link)
         finally:
             await status.enter_graceful_shutdown()
             with contextlib.suppress(TimeoutError):
@@ -100,9 +110,13 @@ async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
             await server.stop(STOP_GRACE_SECONDS)
 
 
-def _servicers(db: Database, conversations: Conversations) -> list[Servicer]:
+def _sign_in_path(tx: Transaction, key: str) -> str:
+    return sign_ins.create_link(tx, keys.authenticate(tx, key))
+
+
+def _servicers(db: Database, conversations: Conversations, http_url: str | None) -> list[Servicer]:
     return [
-        ProjectServicer(db),
+        ProjectServicer(db, http_url),
         VersionServicer(db),
         DatasetServicer(db),
         ExperimentServicer(db),

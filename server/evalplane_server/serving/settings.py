@@ -14,6 +14,7 @@ class ServerSettings:
     data_dir: Path
     listen: str = DEFAULT_ADDRESS
     http_listen: str | None = None
+    any_http_port: bool = False  # when that of `http_listen` is taken
     database_url: str | None = field(default=None, repr=False)
     pgbouncer: bool = False
     notify_url: str | None = field(default=None, repr=False)

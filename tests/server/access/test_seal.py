@@ -31,7 +31,7 @@ LEAST_ROLE = {
         WatchExperiment CancelExperiment ResumeExperiment GetReport ListRuns ExportRuns
         ListRegressions ListWorkers GetPolicy SubmitProposal GetProposal ListProposals
         WatchProposal PromoteProposal WithdrawProposal ResumeProposal ListTraces GetTrace
-        AddTraceItem ListPrices ListFeedback StopTrial""",
+        AddTraceItem ListPrices ListFeedback StopTrial CreateSignInLink""",
     "approver": "SetLiveVersion ListAuditEvents ApproveProposal RejectProposal RollBackProposal",
     "admin": """CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset
         UpdateItems SetPolicy PruneTraces SetPrice CreateWebhook ListWebhooks DeleteWebhook""",

@@ -18,6 +18,7 @@ from evalplane.errors import EvalplaneError
 COMMANDS = {
     "demo": "See a good change go live and a bad one rejected.",
     "serve": "Run a server.",
+    "console": "Print a link that signs you in to the web console.",
     "dataset": "Import, read and export items.",
     "version": "Register and read a subject's versions.",
     "worker": "Serve runs with your function, or list workers.",

@@ -104,6 +104,7 @@ class AsyncClient(AsyncWorkflowCalls):
     create_key = _awaitable(Client.create_key)
     list_keys = _iterable(Client.list_keys)
     revoke_key = _awaitable(Client.revoke_key)
+    create_sign_in_link = _awaitable(Client.create_sign_in_link)
     list_audit_events = _iterable(Client.list_audit_events)
 
     create_version = _awaitable(Client.create_version)

@@ -332,6 +332,36 @@ class RevokeKeyResponse(google.protobuf.message.Message):
 global___RevokeKeyResponse = RevokeKeyResponse
 
 @typing.final
+class CreateSignInLinkRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___CreateSignInLinkRequest = CreateSignInLinkRequest
+
+@typing.final
+class CreateSignInLinkResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CONSOLE_URL_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    console_url: builtins.str
+    """As the server's own machine reaches it. Empty if this server has no HTTP port."""
+    path: builtins.str
+    """To put after the console's URL. It holds the link's secret."""
+    def __init__(
+        self,
+        *,
+        console_url: builtins.str = ...,
+        path: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["console_url", b"console_url", "path", b"path"]) -> None: ...
+
+global___CreateSignInLinkResponse = CreateSignInLinkResponse
+
+@typing.final
 class ListAuditEventsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

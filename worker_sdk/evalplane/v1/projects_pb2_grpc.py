@@ -70,6 +70,11 @@ class ProjectServiceStub(object):
                 request_serializer=evalplane_dot_v1_dot_projects__pb2.RevokeKeyRequest.SerializeToString,
                 response_deserializer=evalplane_dot_v1_dot_projects__pb2.RevokeKeyResponse.FromString,
                 _registered_method=True)
+        self.CreateSignInLink = channel.unary_unary(
+                '/evalplane.v1.ProjectService/CreateSignInLink',
+                request_serializer=evalplane_dot_v1_dot_projects__pb2.CreateSignInLinkRequest.SerializeToString,
+                response_deserializer=evalplane_dot_v1_dot_projects__pb2.CreateSignInLinkResponse.FromString,
+                _registered_method=True)
         self.ListAuditEvents = channel.unary_unary(
                 '/evalplane.v1.ProjectService/ListAuditEvents',
                 request_serializer=evalplane_dot_v1_dot_projects__pb2.ListAuditEventsRequest.SerializeToString,
@@ -126,6 +131,14 @@ class ProjectServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateSignInLink(self, request, context):
+        """Makes a link that signs a browser in to the console as the caller's key: once, within 15
+        minutes, and on any server of this database. For proposers.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListAuditEvents(self, request, context):
         """Newest first. For approvers.
         """
@@ -160,6 +173,11 @@ def add_ProjectServiceServicer_to_server(servicer, server):
                     servicer.RevokeKey,
                     request_deserializer=evalplane_dot_v1_dot_projects__pb2.RevokeKeyRequest.FromString,
                     response_serializer=evalplane_dot_v1_dot_projects__pb2.RevokeKeyResponse.SerializeToString,
+            ),
+            'CreateSignInLink': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateSignInLink,
+                    request_deserializer=evalplane_dot_v1_dot_projects__pb2.CreateSignInLinkRequest.FromString,
+                    response_serializer=evalplane_dot_v1_dot_projects__pb2.CreateSignInLinkResponse.SerializeToString,
             ),
             'ListAuditEvents': grpc.unary_unary_rpc_method_handler(
                     servicer.ListAuditEvents,
@@ -313,6 +331,33 @@ class ProjectService(object):
             '/evalplane.v1.ProjectService/RevokeKey',
             evalplane_dot_v1_dot_projects__pb2.RevokeKeyRequest.SerializeToString,
             evalplane_dot_v1_dot_projects__pb2.RevokeKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CreateSignInLink(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalplane.v1.ProjectService/CreateSignInLink',
+            evalplane_dot_v1_dot_projects__pb2.CreateSignInLinkRequest.SerializeToString,
+            evalplane_dot_v1_dot_projects__pb2.CreateSignInLinkResponse.FromString,
             options,
             channel_credentials,
             insecure,

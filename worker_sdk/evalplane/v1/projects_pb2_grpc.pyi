@@ -62,6 +62,14 @@ class ProjectServiceStub:
     ]
     """Refuses the key from now on, and ends its open streams. For admins."""
 
+    CreateSignInLink: grpc.UnaryUnaryMultiCallable[
+        evalplane.v1.projects_pb2.CreateSignInLinkRequest,
+        evalplane.v1.projects_pb2.CreateSignInLinkResponse,
+    ]
+    """Makes a link that signs a browser in to the console as the caller's key: once, within 15
+    minutes, and on any server of this database. For proposers.
+    """
+
     ListAuditEvents: grpc.UnaryUnaryMultiCallable[
         evalplane.v1.projects_pb2.ListAuditEventsRequest,
         evalplane.v1.projects_pb2.ListAuditEventsResponse,
@@ -111,6 +119,14 @@ class ProjectServiceAsyncStub:
         evalplane.v1.projects_pb2.RevokeKeyResponse,
     ]
     """Refuses the key from now on, and ends its open streams. For admins."""
+
+    CreateSignInLink: grpc.aio.UnaryUnaryMultiCallable[
+        evalplane.v1.projects_pb2.CreateSignInLinkRequest,
+        evalplane.v1.projects_pb2.CreateSignInLinkResponse,
+    ]
+    """Makes a link that signs a browser in to the console as the caller's key: once, within 15
+    minutes, and on any server of this database. For proposers.
+    """
 
     ListAuditEvents: grpc.aio.UnaryUnaryMultiCallable[
         evalplane.v1.projects_pb2.ListAuditEventsRequest,
@@ -171,6 +187,16 @@ class ProjectServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.projects_pb2.RevokeKeyResponse, collections.abc.Awaitable[evalplane.v1.projects_pb2.RevokeKeyResponse]]:
         """Refuses the key from now on, and ends its open streams. For admins."""
+
+    @abc.abstractmethod
+    def CreateSignInLink(
+        self,
+        request: evalplane.v1.projects_pb2.CreateSignInLinkRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[evalplane.v1.projects_pb2.CreateSignInLinkResponse, collections.abc.Awaitable[evalplane.v1.projects_pb2.CreateSignInLinkResponse]]:
+        """Makes a link that signs a browser in to the console as the caller's key: once, within 15
+        minutes, and on any server of this database. For proposers.
+        """
 
     @abc.abstractmethod
     def ListAuditEvents(

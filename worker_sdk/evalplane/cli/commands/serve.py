@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,10 @@ import typer
 from evalplane import embedding
 from evalplane.cli import options
 from evalplane.cli.terminal import logs_as_notices, say
+from evalplane.connection import is_loopback, split_address
 from evalplane.data_dir import DEFAULT_ADDRESS, DataDir
+
+DEFAULT_HTTP_ADDRESS = "127.0.0.1:7421"
 
 
 def command(
@@ -15,10 +19,19 @@ def command(
         Path, typer.Option(metavar="DIR", help="Holds the admin key and the SQLite database.")
     ] = DataDir.path,
     listen: Annotated[
-        str, typer.Option(metavar="HOST:PORT", help="Beyond loopback, needs TLS or --insecure.")
-    ] = DEFAULT_ADDRESS,
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help=f"Default: {DEFAULT_ADDRESS}. Beyond loopback, needs TLS or --insecure.",
+        ),
+    ] = None,
     http_listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Also take OTLP traces over HTTP.")
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="The console, and OTLP over HTTP. Default, unless --listen is given: "
+            f"{DEFAULT_HTTP_ADDRESS}, or any free port if that is taken.",
+        ),
     ] = None,
     database: Annotated[
         str | None,
@@ -60,9 +73,13 @@ def command(
 
     def announce(listening: "embedding.Listening") -> None:
         key_file = listening.admin_key_file and str(listening.admin_key_file)
+        # Output that is no terminal may be a log, whose readers must not become admins from afar.
+        is_local = not http_listen or is_loopback(split_address(http_listen)[0])
+        link = listening.sign_in_link if is_local or sys.stdout.isatty() else None
         if as_json:
             where = {"address": listening.address, "database": listening.database}
-            say(json.dumps(where | {"http_url": listening.http_url, "admin_key_file": key_file}))
+            console = {"http_url": listening.http_url, "sign_in_link": link}
+            say(json.dumps(where | console | {"admin_key_file": key_file}))
             return
         say(f"Listening on {listening.address}")
         if listening.http_url:
@@ -70,12 +87,19 @@ def command(
         say(f"Database: {listening.database}")
         if key_file:
             say(f"Admin key: {key_file}")
+        if link:
+            say(f"Console: {link}")
+            say("That link signs you in once, within 15 minutes; `evalplane console` prints more.")
+        else:
+            say(f"Console: {listening.http_url or 'off; --http-listen HOST:PORT opens it'}")
 
     lease_seconds = options.seconds(lease, "--lease")
     settings = embedding.ServerSettings(
         data_dir=data_dir,
-        listen=listen,
-        http_listen=http_listen,
+        listen=listen or DEFAULT_ADDRESS,
+        # Whoever chooses the addresses gets no port that they did not name.
+        http_listen=http_listen or (None if listen else DEFAULT_HTTP_ADDRESS),
+        any_http_port=not http_listen,
         telemetry_endpoint=telemetry,
         database_url=database,
         pgbouncer=pgbouncer,

@@ -463,6 +463,16 @@ def upgrade() -> None:
     op.create_index(op.f("outbox_due_at_index"), "outbox", ["due_at"], unique=False)
     op.create_index(op.f("outbox_webhook_id_index"), "outbox", ["webhook_id"], unique=False)
     op.create_table(
+        "sign_ins",
+        sa.Column("secret_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("key_id", _ID, nullable=False),
+        sa.Column("is_link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["key_id"], ["keys.id"], name=op.f("sign_ins_key_id_fk")),
+        sa.PrimaryKeyConstraint("secret_hash", name=op.f("sign_ins_pk")),
+    )
+    op.create_index(op.f("sign_ins_expires_at_index"), "sign_ins", ["expires_at"], unique=False)
+    op.create_table(
         "trials",
         sa.Column("id", _ID, nullable=False),
         sa.Column("subject_id", _ID, nullable=False),
