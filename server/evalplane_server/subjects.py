@@ -1,8 +1,21 @@
 """Subjects: what versions, datasets and experiments belong to."""
 
 import re
+from typing import Any
 
-from sqlalchemy import Column, ForeignKey, Integer, Table, Text, UniqueConstraint, func, select
+from sqlalchemy import (
+    Column,
+    Executable,
+    ForeignKey,
+    Integer,
+    Select,
+    Table,
+    Text,
+    UniqueConstraint,
+    bindparam,
+    func,
+    select,
+)
 
 from evalplane.errors import InvalidInput, NotFound
 from evalplane.free_text import quoted
@@ -27,9 +40,17 @@ subjects = Table(
 _FORM = re.compile(f"harness:{NAME}|workflow:{NAME}(/{NAME})?")
 
 
-def find(tx: Transaction, project_id: int, name: str) -> Row:
-    in_project = select(subjects).where(subjects.c.project_id == project_id)
-    row = tx.first(in_project.where(subjects.c.name == check_form(name)))
+Named = tuple[int, str]  # a project, and a name that has yet to be found in it
+
+BY_NAME: Select[*tuple[Any, ...]] = select(subjects).where(
+    subjects.c.project_id == bindparam("project"), subjects.c.name == bindparam("name")
+)
+_LOCK = select(subjects).where(subjects.c.id == bindparam("id")).with_for_update(key_share=True)
+
+
+def find(tx: Transaction, project_id: int, name: str, query: Executable = BY_NAME) -> Row:
+    """A `query` that builds on `BY_NAME` reads more in the same round trip."""
+    row = tx.first(query, project=project_id, name=check_form(name))
     if row is None:
         raise NotFound(
             f'there is no subject "{name}"; see `evalplane subject list`, '
@@ -49,9 +70,7 @@ def ensure(tx: Transaction, project_id: int, name: str) -> Row:
 
 def lock(tx: Transaction, subject_id: int) -> Row:
     """Changes to one subject's versions and items happen one at a time."""
-    return tx.one(
-        select(subjects).where(subjects.c.id == subject_id).with_for_update(key_share=True)
-    )
+    return tx.one(_LOCK, id=subject_id)
 
 
 def maker_of(name: str) -> str | None:

@@ -1,38 +1,62 @@
 """Answers Resolve: the live version, or a session's."""
 
-from datetime import timedelta
+from collections.abc import Sequence
+
+from google.protobuf.duration_pb2 import Duration
 
 from evalplane.v1 import resolving_pb2 as pb
 from evalplane_server import subjects
 from evalplane_server.access import Caller, Role
-from evalplane_server.db import Database, Transaction
+from evalplane_server.db import Database, Row, Transaction
+from evalplane_server.db.group_commit import GroupCommit
 from evalplane_server.resolving import bootstraps
 from evalplane_server.trials import sessions
 from evalplane_server.versions import catalog as versions
 
-
-async def resolve(db: Database, caller: Caller, request: pb.ResolveRequest) -> pb.ResolveResponse:
-    # Any other key could fill a trial with sessions of its own making.
-    is_app = caller.has(Role.APP)
-    if is_app and request.HasField("bootstrap_json"):
-        await bootstraps.offer(db, caller, request)
-    if is_app and request.sticky_key:
-        sticky_key = sessions.check_key(request.sticky_key)
-        return await db.write(answer, caller.project_id, request, sticky_key)
-    return await db.read(answer, caller.project_id, request)
+_RENEW_AFTER = Duration(seconds=int(sessions.RENEW_SECONDS))
 
 
-def answer(
-    tx: Transaction, project_id: int, request: pb.ResolveRequest, sticky_key: str = ""
-) -> pb.ResolveResponse:
-    subject = subjects.find(tx, project_id, request.subject)
-    number, response = (
-        versions.number_of(subject, versions.LIVE),
-        pb.ResolveResponse(epoch=subject.epoch),
-    )
-    if sticky_key:
-        number = sessions.version_for(tx, subject, sticky_key)
-        response.renew_after.FromTimedelta(timedelta(seconds=sessions.RENEW_SECONDS))
-    is_known = versions.version_id(subject.name, number) in request.known_version_ids
-    response.version.CopyFrom(versions.read(tx, subject, number, with_content=not is_known))
-    return response
+class Answering:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._sessions = GroupCommit(db, for_sessions)
+
+    async def resolve(self, caller: Caller, request: pb.ResolveRequest) -> pb.ResolveResponse:
+        # Any other key could fill a trial with sessions of its own making.
+        is_app = caller.has(Role.APP)
+        if is_app and request.HasField("bootstrap_json"):
+            await bootstraps.offer(self._db, caller, request)
+        if is_app and request.sticky_key:
+            sessions.check_key(request.sticky_key)
+            return await self._sessions.write((caller.project_id, request.subject), request)
+        return await self._db.read(_live, caller.project_id, request)
+
+
+def for_sessions(
+    tx: Transaction, named: subjects.Named, requests: Sequence[pb.ResolveRequest]
+) -> list[pb.ResolveResponse]:
+    subject = subjects.find(tx, *named, sessions.WITH_TRIAL)
+    versions.number_of(subject, versions.LIVE)  # refuses a subject without one
+    given = sessions.versions_for(tx, subject, {request.sticky_key for request in requests})
+    responses = _responses(tx, subject, [(each, given[each.sticky_key]) for each in requests])
+    for response in responses:
+        response.renew_after.CopyFrom(_RENEW_AFTER)
+    return responses
+
+
+def _live(tx: Transaction, project_id: int, request: pb.ResolveRequest) -> pb.ResolveResponse:
+    subject = subjects.find(tx, project_id, request.subject, versions.WITH_LIVE)
+    return _responses(tx, subject, [(request, versions.number_of(subject, versions.LIVE))])[0]
+
+
+def _responses(
+    tx: Transaction, subject: Row, given: Sequence[tuple[pb.ResolveRequest, int]]
+) -> list[pb.ResolveResponse]:
+    """Each request with the number of its version. Content that it knows is left out."""
+    wanted = [
+        (number, versions.version_id(subject.name, number) not in request.known_version_ids)
+        for request, number in given
+    ]
+    read = {(subject.live_version, False): versions.message(subject, subject)}
+    read |= {each: versions.read(tx, subject, *each) for each in set(wanted) - set(read)}
+    return [pb.ResolveResponse(version=read[each], epoch=subject.epoch) for each in wanted]

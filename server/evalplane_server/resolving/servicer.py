@@ -14,10 +14,11 @@ class ResolveServicer:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._answering = answering.Answering(db)
 
     @allow(Role.APP, Role.PROPOSER)
     async def Resolve(self, request: pb.ResolveRequest, caller: Caller) -> pb.ResolveResponse:
-        return await answering.resolve(self._db, caller, request)
+        return await self._answering.resolve(caller, request)
 
     @allow(Role.APP, Role.PROPOSER)
     async def WatchLive(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry.proto.trace.v1 import trace_pb2
-from sqlalchemy import Select, func, select
+from sqlalchemy import bindparam, func, select
 
 from evalplane.errors import InvalidInput, NotFound
 from evalplane.free_text import quoted, storable
@@ -24,25 +24,56 @@ from evalplane_server.traces import otlp
 from evalplane_server.traces.tables import spans, trace_subjects, traces
 from evalplane_server.versions import catalog as versions
 
+# The `+ 0` keeps the planner from walking the project's traces where a narrower index serves.
+_VISIBLE = select(traces).where(
+    traces.c.project_id + 0 == bindparam("project"),
+    traces.c.split.in_(bindparam("splits", expanding=True)),
+)
+_BY_IDS = _VISIBLE.where(traces.c.trace_id.in_(bindparam("ids", expanding=True)))
+_WITH_VERSIONS = _BY_IDS.add_columns(
+    select(func.min(trace_subjects.c.version + 0))
+    .where(trace_subjects.c.subject == bindparam("subject"), trace_subjects.c.trace == traces.c.id)
+    .scalar_subquery()
+    .label("subject_version")
+)
 
-def _visible(sight: Sight) -> Select[*tuple[Any, ...]]:
-    return select(traces).where(
-        traces.c.project_id == sight.project_id, traces.c.split.in_(sight.splits(SPLIT_UNSPECIFIED))
-    )
+
+def _seen(sight: Sight) -> dict[str, Any]:
+    return {"project": sight.project_id, "splits": sight.splits(SPLIT_UNSPECIFIED)}
+
+
+def check_id(trace_id: str) -> bytes:
+    if not re.fullmatch("[0-9a-fA-F]{32}", trace_id):
+        raise InvalidInput(f"{quoted(trace_id)} is no trace id, which has 32 hex digits")
+    return bytes.fromhex(trace_id)
+
+
+def not_found(trace_id: str) -> NotFound:
+    return NotFound(f"there is no trace {trace_id}, or it is sealed; see `evalplane trace list`")
 
 
 def find(tx: Transaction, sight: Sight, trace_id: str) -> Row:
-    if not re.fullmatch("[0-9a-fA-F]{32}", trace_id):
-        raise InvalidInput(f"{quoted(trace_id)} is no trace id, which has 32 hex digits")
-    if row := tx.first(_visible(sight).where(traces.c.trace_id == bytes.fromhex(trace_id))):
+    if row := tx.first(_BY_IDS, **_seen(sight), ids=[check_id(trace_id)]):
         return row
-    raise NotFound(f"there is no trace {trace_id}, or it is sealed; see `evalplane trace list`")
+    raise not_found(trace_id)
+
+
+def find_with_versions(
+    tx: Transaction, sight: Sight, trace_ids: Sequence[str], subject: str
+) -> dict[str, Row]:
+    """Those that exist, by id in lower case, with the `subject_version` that each used."""
+    ids = list(map(check_id, trace_ids))
+    rows = tx.all(_WITH_VERSIONS, **_seen(sight), ids=ids, subject=subject) if ids else ()
+    return {row.trace_id.hex(): row for row in rows}
 
 
 def list_traces(
     tx: Transaction, sight: Sight, request: pb.ListTracesRequest
 ) -> pb.ListTracesResponse:
-    query, key = _visible(sight), traces.c.id
+    query, key = (
+        _VISIBLE.where(traces.c.project_id == sight.project_id).params(_seen(sight)),
+        traces.c.id,
+    )
     if request.subject:
         key = trace_subjects.c.trace
         query = query.where(key == traces.c.id, *_of_subject(tx, sight, request))

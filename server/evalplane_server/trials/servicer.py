@@ -1,6 +1,7 @@
 from evalplane.v1 import feedback_pb2 as pb
 from evalplane_server.access import Caller, Role, allow
 from evalplane_server.db import Database
+from evalplane_server.db.group_commit import GroupCommit
 from evalplane_server.trials import feedback
 
 
@@ -9,12 +10,15 @@ class FeedbackServicer:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._sending = GroupCommit(db, feedback.send)
 
     @allow(Role.APP)
     async def SendFeedback(
         self, request: pb.SendFeedbackRequest, caller: Caller
     ) -> pb.SendFeedbackResponse:
-        stored = await self._db.write(feedback.send, caller.project_id, request)
+        stored = await self._sending.write(
+            (caller.project_id, request.target.subject), feedback.checked(request)
+        )
         return pb.SendFeedbackResponse(feedback=stored)
 
     @allow(Role.APP)

@@ -1,41 +1,69 @@
-"""Gives each session one version."""
+"""Gives each session one version.
+
+Whoever writes locks sessions first, in the order of their keys, and then their trial.
+"""
 
 import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, delete, select, text, update
 
 from evalplane.free_text import check_label
+from evalplane_server import subjects
 from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.trials import lifecycle
 from evalplane_server.trials.tables import sessions, trial_sessions, trials
-from evalplane_server.versions.tables import versions
+from evalplane_server.versions import catalog as versions
 
 IDLE_SECONDS = 24 * 3600
 RENEW_SECONDS = IDLE_SECONDS / 24
 KEPT_SECONDS = 90 * 24 * 3600
 
-_THIS = (sessions.c.subject_id == bindparam("subject")) & (
-    sessions.c.sticky_key == bindparam("key")
+# A subject with its live version and its running trial, if it has them, and the time.
+WITH_TRIAL = versions.WITH_LIVE.add_columns(
+    trials.c.id.label("trial_id"),
+    *trials.c["is_watch", "candidate", "baseline", "share", "salt", "outcome", "window"],
+    lifecycle.TAKES_SESSIONS.label("takes_sessions"),
+    NOW.label("now"),
+).outerjoin(trials, lifecycle.IS_RUNNING & (trials.c.subject_id == subjects.subjects.c.id))
+
+# Keys travel as a JSON object, which both databases unpack alike, so that one statement with one
+# plan serves any number of them. Processes that race for a key wait here for the first.
+_IS_IDLE = f"excluded.seen_at - sessions.seen_at > {IDLE_SECONDS}"
+_IS_REVOKED = """sessions.epoch < (SELECT revoked_in FROM versions
+    WHERE versions.subject_id = sessions.subject_id AND versions.number = sessions.version)"""
+_SEE = text(f"""
+    INSERT INTO sessions (subject_id, sticky_key, version, epoch, seen_at, is_beginning)
+    SELECT :subject, key, CAST(CAST(value AS TEXT) AS INTEGER), :epoch, :now, true
+    FROM json_each(:offers) WHERE true
+    ON CONFLICT (subject_id, sticky_key) DO UPDATE SET
+        version = CASE WHEN {_IS_IDLE} THEN excluded.version
+            WHEN {_IS_REVOKED} THEN :live ELSE sessions.version END,
+        epoch = CASE WHEN {_IS_IDLE} OR {_IS_REVOKED} THEN excluded.epoch ELSE sessions.epoch END,
+        seen_at = excluded.seen_at,
+        is_beginning = {_IS_IDLE}
+    RETURNING sticky_key, version, is_beginning
+""")
+_THIS = sessions.c.subject_id == bindparam("subject")
+_GIVE = update(sessions).where(_THIS, sessions.c.sticky_key == bindparam("key"))
+
+_KEYS = text("SELECT key FROM json_each(:keys)").columns(key=sessions.c.sticky_key.type).subquery()
+_VERSION = select(sessions.c.version).where(_THIS, sessions.c.sticky_key == _KEYS.c.key)
+_LOCK = select(_KEYS.c.key, _VERSION.with_for_update(key_share=True).scalar_subquery())
+_POSITION = select(trial_sessions.c.position).where(
+    trial_sessions.c.sticky_key == _KEYS.c.key, trial_sessions.c.trial_id + 0 == bindparam("trial")
 )
-_REVOKED_IN = select(versions.c.revoked_in).where(
-    versions.c.subject_id == sessions.c.subject_id, versions.c.number == sessions.c.version
-)
-_FIND = select(
-    sessions.c.version,
-    (NOW - sessions.c.seen_at).label("unseen_for"),
-    (_REVOKED_IN.scalar_subquery() > sessions.c.epoch).label("is_revoked"),
-).where(_THIS)
-_TRIAL = select(trials).where(
-    lifecycle.IS_RUNNING, trials.c.subject_id == bindparam("subject"), lifecycle.TAKES_SESSIONS
-)
-_NEXT_POSITION = (
-    update(trials)
-    .where(trials.c.id == bindparam("trial"), lifecycle.IS_RUNNING, lifecycle.TAKES_SESSIONS)
-    .values(assigned=trials.c.assigned + 1)
-    .returning(trials.c.assigned - 1, NOW)
-)
-_HAS_JOINED = select(trial_sessions.c.position).where(
-    trial_sessions.c.sticky_key == bindparam("key"), trial_sessions.c.trial_id == bindparam("trial")
+_PLACES = (
+    select(
+        _KEYS.c.key,
+        _POSITION.scalar_subquery().label("position"),
+        *trials.c["assigned", "most_sessions"],
+        NOW.label("now"),
+    )
+    .join_from(_KEYS, trials, trials.c.id == bindparam("trial"))
+    .where(lifecycle.IS_RUNNING, lifecycle.TAKES_SESSIONS)
+    .with_for_update(of=trials, key_share=True)
 )
 
 
@@ -43,40 +71,34 @@ def check_key(sticky_key: str) -> str:
     return check_label(sticky_key, "the sticky key")
 
 
-def version_for(tx: Transaction, subject: Row, sticky_key: str) -> int:
-    """The subject must have a live version. It need not be locked."""
-    this = {"subject": subject.id, "key": sticky_key}
-    # Processes that race for one key wait here for the first.
-    placeholder = tx.upsert(sessions).on_conflict_do_nothing().returning(sessions.c.version)
-    is_new = tx.first(
-        placeholder,
-        subject_id=subject.id,
-        sticky_key=sticky_key,
-        version=subject.live_version,
+def versions_for(tx: Transaction, subject: Row, sticky_keys: Iterable[str]) -> dict[str, int]:
+    """The subject, read with `WITH_TRIAL`, must have a live version. It need not be locked.
+
+    A session whose version was revoked gets the live one, and joins no trial, being midway.
+    """
+    live = subject.live_version
+    in_trial = subject.takes_sessions and lifecycle.live_version_of(subject) == live
+    offers = {key: _arm_of(subject, key) if in_trial else live for key in sorted(sticky_keys)}
+    seen = tx.all(
+        _SEE,
+        subject=subject.id,
+        offers=json.dumps(offers),
+        live=live,
         epoch=subject.epoch,
-        seen_at=tx.now(),
+        now=subject.now,
     )
-    if is_new:
-        version = _assign(tx, subject, sticky_key)
-        if version == subject.live_version:
-            return version
-    else:
-        known = tx.one(_FIND.with_for_update(of=sessions, key_share=True), **this)
-        if known.unseen_for > IDLE_SECONDS:
-            version = _assign(tx, subject, sticky_key)
-        elif known.is_revoked:
-            version = subject.live_version  # and into no trial, being midway
-        else:
-            tx.execute(update(sessions).where(_THIS).values(seen_at=NOW), **this)
-            return int(known.version)
-    giving = update(sessions).where(_THIS).values(version=version, epoch=subject.epoch, seen_at=NOW)
-    tx.execute(giving, **this)
-    return version
+    given = {row.sticky_key: row.version for row in seen}
+    beginning = [row.sticky_key for row in seen if row.is_beginning]
+    if in_trial and beginning and (left_out := _join(tx, subject, beginning, offers)):
+        changes = [{"subject": subject.id, "key": key, "version": live} for key in left_out]
+        tx.connection.execute(_GIVE, changes)
+        given |= dict.fromkeys(left_out, live)
+    return given
 
 
-def current_version(tx: Transaction, subject_id: int, sticky_key: str) -> int | None:
-    known = tx.first(_FIND, subject=subject_id, key=sticky_key)
-    return int(known.version) if known else None
+def lock(tx: Transaction, subject_id: int, sticky_keys: Iterable[str]) -> dict[str, int | None]:
+    """Return each session's version, or None for a key that has no session."""
+    return tx.mapping(_LOCK, subject=subject_id, keys=_as_json(sticky_keys))
 
 
 def is_on_candidate(salt: bytes, sticky_key: str, share: float) -> bool:
@@ -87,17 +109,29 @@ def forget_old(tx: Transaction) -> None:
     tx.execute(delete(sessions).where(sessions.c.seen_at < tx.now() - KEPT_SECONDS))
 
 
-def _assign(tx: Transaction, subject: Row, sticky_key: str) -> int:
-    trial = tx.first(_TRIAL, subject=subject.id)
-    if trial is None or lifecycle.live_version_of(trial) != subject.live_version:
-        return int(subject.live_version)
+def _arm_of(trial: Row, sticky_key: str) -> int:
     on_candidate = is_on_candidate(trial.salt, sticky_key, trial.share)
-    # A key that comes back after being idle keeps its arm, and is counted once.
-    if not tx.first(_HAS_JOINED, key=sticky_key, trial=trial.id):
-        place = tx.first(_NEXT_POSITION, trial=trial.id)
-        if place is None:
-            return int(subject.live_version)
-        tx.insert_rows(
-            trial_sessions, [(trial.id, place[0], sticky_key, on_candidate, place[1], None)]
-        )
     return int(trial.candidate if on_candidate else trial.baseline)
+
+
+def _join(
+    tx: Transaction, trial: Row, sticky_keys: Sequence[str], arms: Mapping[str, int]
+) -> Sequence[str]:
+    """Give each session its place in the trial, and return those for which there is none."""
+    places = tx.all(_PLACES, trial=trial.trial_id, keys=_as_json(sticky_keys))
+    if not places:
+        return sticky_keys
+    # A key that comes back after being idle keeps its arm, and is counted once.
+    new = [place.key for place in places if place.position is None]
+    *_, assigned, most, now = places[0]
+    rows = [
+        (trial.trial_id, position, key, arms[key] == trial.candidate, now, None)
+        for position, key in zip(range(assigned, most), new, strict=False)
+    ]
+    changes = {"assigned": assigned + len(rows)}
+    tx.write_together({trial_sessions: rows}, trials, trial.trial_id, changes)
+    return new[len(rows) :]
+
+
+def _as_json(sticky_keys: Iterable[str]) -> str:
+    return json.dumps(dict.fromkeys(sorted(sticky_keys)))

@@ -24,6 +24,7 @@ sessions = Table(
     Column("version", Integer, nullable=False),
     Column("epoch", BigInteger, nullable=False),  # the subject's, when it was given that version
     Column("seen_at", Moment, nullable=False, index=True),
+    Column("is_beginning", Boolean, nullable=False),  # it was new or idle when it was last seen
     sqlite_with_rowid=False,
 )
 

@@ -2,7 +2,7 @@
 
 import re
 
-from sqlalchemy import ColumnElement, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, insert, select, update
 
 from evalplane import json_text
 from evalplane.errors import InvalidInput, NotFound
@@ -22,6 +22,18 @@ LIVE_MOVED = "live"
 
 _WITHOUT_CONTENT = select(
     versions.c.number, versions.c.note, versions.c.created_by, versions.c.created_at
+)
+_THIS = (versions.c.subject_id == bindparam("subject")) & (versions.c.number == bindparam("number"))
+_READ = _WITHOUT_CONTENT.where(_THIS)
+_READ_WHOLE = _READ.add_columns(versions.c.content_json)
+_CONTENT = select(versions.c.content_json).where(_THIS)
+
+# A subject, and its live version without the content.
+WITH_LIVE = subjects.BY_NAME.add_columns(*_WITHOUT_CONTENT.selected_columns).outerjoin_from(
+    subjects.subjects,
+    versions,
+    (versions.c.subject_id == subjects.subjects.c.id)
+    & (versions.c.number == subjects.subjects.c.live_version),
 )
 
 
@@ -106,15 +118,12 @@ def get(tx: Transaction, caller: Caller, subject_name: str, reference: str) -> p
 
 
 def read(tx: Transaction, subject: Row, number: int, with_content: bool = True) -> pb.Version:
-    row = tx.one(
-        _WITHOUT_CONTENT.where(versions.c.subject_id == subject.id, versions.c.number == number)
-    )
-    return _message(subject, row, content_of(tx, subject.id, number) if with_content else "")
+    row = tx.one(_READ_WHOLE if with_content else _READ, subject=subject.id, number=number)
+    return message(subject, row, row.content_json if with_content else "")
 
 
 def content_of(tx: Transaction, subject_id: int, number: int) -> str:
-    this = (versions.c.subject_id == subject_id) & (versions.c.number == number)
-    return str(tx.scalar(select(versions.c.content_json).where(this)))
+    return str(tx.scalar(_CONTENT, subject=subject_id, number=number))
 
 
 def list_versions(
@@ -125,7 +134,7 @@ def list_versions(
     rows = tx.all(page.narrow(query, versions.c.number, newest_first=True))
     rows, token = page.cut(rows, lambda row: row.number, lambda row: json_text.size(row.note))
     return pb.ListVersionsResponse(
-        versions=[_message(subject, row) for row in rows], next_page_token=token
+        versions=[message(subject, row) for row in rows], next_page_token=token
     )
 
 
@@ -165,7 +174,7 @@ def _change_subject(tx: Transaction, subject: Row, **values: int) -> None:
     tx.execute(update(table).where(table.c.id == subject.id).values(values))
 
 
-def _message(subject: Row, row: Row, content_json: str = "") -> pb.Version:
+def message(subject: Row, row: Row, content_json: str = "") -> pb.Version:
     return pb.Version(
         id=version_id(subject.name, row.number),
         subject=subject.name,

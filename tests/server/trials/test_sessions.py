@@ -2,8 +2,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from evalplane_server.trials import sessions
+from evalplane.v1.feedback_pb2 import SendFeedbackRequest
+from evalplane.v1.resolving_pb2 import ResolveRequest
+from evalplane_server.resolving import answering
+from evalplane_server.trials import feedback, sessions
 from evalplane_server.trials.tables import sessions as session_table
+from evalplane_server.trials.tables import trial_sessions, trials
 from tests.support.raw import SUBJECT, refused
 from tests.support.spans import of, send, span
 
@@ -71,3 +75,69 @@ def test_feedback_is_listed_with_its_version_and_comment(api):
     (bad,) = api.as_role("proposer").ListFeedback(subject=SUBJECT, at_most=0.5).feedback
 
     assert (bad.name, bad.comment, bad.version_id) == ("resolved", "no\\x00pe", f"{SUBJECT}@1")
+
+
+def in_one_group(backstage, keys):
+    requests = [ResolveRequest(subject=SUBJECT, sticky_key=key) for key in keys]
+    responses = backstage.write(answering.for_sessions, (1, SUBJECT), requests)
+    return [response.version.number for response in responses]
+
+
+def joined(backstage):
+    return backstage.rows(trial_sessions.select().order_by(trial_sessions.c.position))
+
+
+def test_group_fills_a_trial_to_its_last_place_and_the_rest_stay_on_the_live_version(
+    proposal, backstage
+):
+    backstage.execute(trials.update().values(most_sessions=30, salt=b"fixed"))
+    keys = [f'k{number} "\\ é😀' for number in range(60)]
+    given = dict(zip(keys, in_one_group(backstage, keys * 2), strict=False))
+
+    places = joined(backstage)
+    assert [place.position for place in places] == list(range(30))
+    on_candidate = {place.sticky_key for place in places if place.on_candidate}
+    assert on_candidate == {key for key in keys if given[key] == 2} != set()
+    assert in_one_group(backstage, keys) == list(given.values())
+
+
+def test_idle_key_keeps_its_arm_and_its_one_place(proposal, backstage):
+    keys = [f"k{number}" for number in range(20)]
+    given = in_one_group(backstage, keys)
+    backstage.execute(session_table.update().values(seen_at=0))
+
+    assert in_one_group(backstage, [*keys, "new"])[:20] == given
+    assert [place.sticky_key for place in joined(backstage)] == [*sorted(keys), "new"]
+
+
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
+def test_servers_that_race_for_keys_give_each_one_version_and_one_place(proposal, backstage):
+    def server(number):
+        keys = [f"k{n}" for n in range(100 * number, 100 * number + 200)]
+        return set(zip(keys, in_one_group(backstage, keys), strict=True))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set().union(*pool.map(server, range(4)))) == 500
+    assert [place.position for place in joined(backstage)] == list(range(500))
+
+
+def test_group_of_feedback_stores_the_good_in_order_and_refuses_the_bad(api, proposal, backstage):
+    in_one_group(backstage, ["s", "t"])
+    send(api, span(1, b"t" * 16, **{"session.id": "t"}, **of(SUBJECT, 2)))
+    requests = [
+        SendFeedbackRequest(target={"subject": SUBJECT, **target}, name="resolved", value=value)
+        for target, value in [
+            ({"sticky_key": "s"}, 1),
+            ({"sticky_key": "other"}, 1),
+            ({"trace_id": "ab" * 16}, 1),
+            ({"trace_id": (b"t" * 16).hex()}, 0.5),
+            ({"sticky_key": "s"}, 0.1),
+        ]
+    ]
+
+    _, no_session, no_trace, of_trace, last = backstage.write(feedback.send, (1, SUBJECT), requests)
+
+    assert ("no session" in str(no_session), "no trace" in str(no_trace)) == (True, True)
+    assert (of_trace.sticky_key, of_trace.version_id) == ("t", f"{SUBJECT}@2")
+    assert list(api.ListFeedback(subject=SUBJECT).feedback) == [of_trace, last]
+    assert [place.outcome for place in joined(backstage)] == [0.1, 0.5]

@@ -174,6 +174,7 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("epoch", sa.BigInteger(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.Column("is_beginning", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("subject_id", "sticky_key", name=op.f("sessions_pk")),
         sqlite_with_rowid=False,
     )
