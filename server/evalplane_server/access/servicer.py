@@ -10,7 +10,7 @@ class ProjectServicer:
 
     def __init__(self, db: Database, console_url: str | None = None) -> None:
         self._db = db
-        self._console_url = console_url
+        self._console_url = console_url or ""
 
     @allow(Role.ADMIN)
     async def CreateProject(
