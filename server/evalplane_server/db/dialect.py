@@ -7,6 +7,9 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import (
     ARRAY,
     BigInteger,
@@ -80,6 +83,34 @@ def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
 def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     """`column` is in a list of integers, bound as one parameter however long it is."""
     return _Among(column, bindparam(parameter, type_=_Numbers()))
+
+
+class _Doubles(TypeDecorator[NDArray[np.float64]]):
+    impl = Text
+    cache_ok = True
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> NDArray[np.float64]:
+        if dialect.name == "sqlite":
+            return np.array(msgspec.json.decode(f"[{value or ''}]"), float)
+        return np.frombuffer(value or b"", ">f8").astype(float)
+
+
+class AsArray(FunctionElement[NDArray[np.float64]]):
+    """An aggregate: the rows' numbers, with NaN for NULL. A query's aggregates share one order."""
+
+    type = _Doubles()
+    inherit_cache = True
+
+
+@compiles(AsArray)
+def _as_array(element: AsArray, compiler: SQLCompiler, **options: Any) -> str:
+    (clause,) = element.clauses
+    number = compiler.process(clause, **options)
+    if compiler.dialect.name == "postgresql":
+        return f"string_agg(float8send(coalesce(({number})::float8, 'NaN')), '')"
+    # SQLite's own text for a double drops digits.
+    text = f"printf('%!.18e', {number})" if isinstance(clause.type, Double) else number
+    return f"group_concat(CASE WHEN {number} IS NULL THEN 'null' ELSE {text} END)"
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

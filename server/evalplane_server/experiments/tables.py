@@ -21,6 +21,7 @@ from sqlalchemy import (
     text,
 )
 
+from evalplane.v1.experiments_pb2 import RUN_STATUS_FAILED, RUN_STATUS_INVALID
 from evalplane_server.access.tables import projects
 from evalplane_server.datasets.tables import datasets
 from evalplane_server.db import Id, Moment, metadata
@@ -66,7 +67,7 @@ experiments = Table(
     Column("created_by", Text, nullable=False),
     Column("created_at", Moment, nullable=False),
     Column("running_since", Moment, nullable=False),
-    Column("ended_at", Moment),
+    Column("ended_at", Moment, index=True),
     Index(None, "project_id", "id"),
     Index(None, "subject_id", "id"),
 )
@@ -130,6 +131,8 @@ open_runs = Table(
     sqlite_with_rowid=False,
 )
 
+_IS_FAILED_OR_INVALID = text(f"status = {RUN_STATUS_FAILED} OR status = {RUN_STATUS_INVALID}")
+
 # Results. A row is never updated; an invalid one is deleted when its run is tried again.
 runs = Table(
     "runs",
@@ -150,6 +153,14 @@ runs = Table(
     Column("scores_json", Text, nullable=False),  # name to value, or to null when unscored
     Column("comments_json", Text),  # name to comment
     Column("output_json", Text),
+    Index(
+        None,
+        "experiment_id",
+        "status",
+        "number",
+        postgresql_where=_IS_FAILED_OR_INVALID,
+        sqlite_where=_IS_FAILED_OR_INVALID,
+    ),
 )
 
 failed_attempts = Table(
@@ -176,6 +187,26 @@ reports = Table(
     Column("resumes", Integer, primary_key=True),
     Column("looked_at_items", BigInteger, primary_key=True),
     Column("report", LargeBinary, nullable=False),
+)
+
+# A cache of large, ended experiments' regressions, worst first, in parts of equal length.
+rankings = Table(
+    "rankings",
+    metadata,
+    Column("experiment_id", ForeignKey(experiments.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("resumes", Integer, primary_key=True),
+    Column("score", Text, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("places", LargeBinary, nullable=False),
+)
+
+# The large, ended experiments whose reports and rankings have been put in those caches.
+prepared = Table(
+    "prepared",
+    metadata,
+    Column("experiment_id", ForeignKey(experiments.c.id, ondelete="CASCADE"), primary_key=True),
+    Column("resumes", Integer, primary_key=True),
+    Column("score_names", Text),  # a JSON list, unless there are too many
 )
 
 # When a worker last asked for a subject's runs.

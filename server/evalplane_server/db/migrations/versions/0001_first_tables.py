@@ -167,6 +167,14 @@ def upgrade() -> None:
         sa.Column("output_json", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("experiment_id", "number", name=op.f("runs_pk")),
     )
+    op.create_index(
+        op.f("runs_experiment_id_status_number_index"),
+        "runs",
+        ["experiment_id", "status", "number"],
+        unique=False,
+        postgresql_where=sa.text("status = 2 OR status = 3"),
+        sqlite_where=sa.text("status = 2 OR status = 3"),
+    )
     op.create_table(
         "sessions",
         sa.Column("subject_id", sa.BigInteger(), nullable=False),
@@ -565,6 +573,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("experiments_pk")),
         sa.UniqueConstraint("trace_key", name=op.f("experiments_trace_key_unique")),
     )
+    op.create_index(op.f("experiments_ended_at_index"), "experiments", ["ended_at"], unique=False)
     op.create_index(
         op.f("experiments_project_id_id_index"), "experiments", ["project_id", "id"], unique=False
     )
@@ -589,6 +598,19 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("subject_id", "number", name=op.f("holdout_uses_pk")),
         sa.UniqueConstraint("experiment_id", name=op.f("holdout_uses_experiment_id_unique")),
+    )
+    op.create_table(
+        "prepared",
+        sa.Column("experiment_id", _ID, nullable=False),
+        sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("score_names", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["experiment_id"],
+            ["experiments.id"],
+            name=op.f("prepared_experiment_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("experiment_id", "resumes", name=op.f("prepared_pk")),
     )
     op.create_table(
         "proposals",
@@ -646,6 +668,23 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("proposals_submitted_change_index"), "proposals", ["submitted_change"], unique=False
+    )
+    op.create_table(
+        "rankings",
+        sa.Column("experiment_id", _ID, nullable=False),
+        sa.Column("resumes", sa.Integer(), nullable=False),
+        sa.Column("score", sa.Text(), nullable=False),
+        sa.Column("part", sa.Integer(), nullable=False),
+        sa.Column("places", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["experiment_id"],
+            ["experiments.id"],
+            name=op.f("rankings_experiment_id_fk"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint(
+            "experiment_id", "resumes", "score", "part", name=op.f("rankings_pk")
+        ),
     )
     op.create_table(
         "reports",
