@@ -37,6 +37,7 @@ COMMANDS = {
     "key": "Create and revoke keys.",
     "project": "Create a project, or see which is yours.",
     "audit": "Read the audit log.",
+    "database": "Back up, restore, or move to PostgreSQL.",
 }
 
 
