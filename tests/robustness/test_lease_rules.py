@@ -25,7 +25,7 @@ from evalplane_server.db import open_database
 from evalplane_server.experiments import lifecycle
 from evalplane_server.experiments.tables import experiments, open_runs, runs
 from evalplane_server.leases import expiry, submissions, terms
-from evalplane_server.leases.exchange import Order, exchange
+from evalplane_server.leases.exchange import Order, commit
 from evalplane_server.leases.submissions import claim_id
 from evalplane_server.leases.tables import streams
 from evalplane_server.serving import ServerSettings, embedded
@@ -82,7 +82,7 @@ class LeaseRules(RuleBasedStateMachine):
         self.runs = [Run() for _ in range(RUNS)]
         self.is_cancelled = False
         self.claims, self.accepted = [], set()  # each a worker and a claim's key
-        self.holders, self.leased_streams = {}, set()
+        self.holders, self.memories, self.leased_streams = {}, {}, set()
         for worker in WORKERS:
             self.reconnect(worker, lists_its_claims=False)
 
@@ -94,7 +94,8 @@ class LeaseRules(RuleBasedStateMachine):
         self.end_backoffs()
         free = [run for run in self.runs if run.is_free and not self.is_cancelled]
         holder = self.holders[worker]
-        order = Order(wants=[(holder, credit)], subject=SUBJECT, retries_are_due=True)
+        retries_are_due = any(run.attempt for run in free)
+        order = Order(wants=[(holder, credit)], subject=SUBJECT, retries_are_due=retries_are_due)
 
         granted = self.exchange(worker, order).claims
 
@@ -243,7 +244,11 @@ class LeaseRules(RuleBasedStateMachine):
         return run
 
     def exchange(self, worker, order):
-        return self.write(exchange, {self.id: order}).deliveries[self.holders[worker].stream_id]
+        """Each worker is on a server of its own, whose memory the other steps leave stale."""
+        order.memory = self.memories.get(worker)
+        receipt = self.write.commit({self.id: order})
+        self.memories[worker] = receipt.progress[self.id].ledger.memory(order.memory)
+        return receipt.deliveries[self.holders[worker].stream_id]
 
     def end_backoffs(self):
         waiting = update(open_runs).where(open_runs.c.experiment_id == self.id)
@@ -277,7 +282,12 @@ def write(tmp_path, database_url, admin_key):
         stack = contextlib.AsyncExitStack()
         opening = open_database(database_url, DataDir(tmp_path).database_file)
         db = runner.run(stack.enter_async_context(opening))
-        yield lambda *call: runner.run(db.write(*call))
+
+        def write(*call):
+            return runner.run(db.write(*call))
+
+        write.commit = lambda orders: runner.run(commit(db, orders))
+        yield write
         runner.run(stack.aclose())
 
 

@@ -6,7 +6,7 @@ from sqlalchemy import update
 
 from evalplane.data_dir import DataDir
 from evalplane_server.db import open_database
-from evalplane_server.experiments.tables import demand, open_runs
+from evalplane_server.experiments.tables import demand, experiments, new_stamp, open_runs
 from evalplane_server.leases.tables import streams
 from evalplane_server.traces.tables import traces
 from evalplane_server.trials.tables import feedback, trial_sessions, trials
@@ -50,6 +50,7 @@ class Backstage:
         """As if this much time had passed for the open runs."""
         moments = (open_runs.c.claimed_at, open_runs.c.due_at, open_runs.c.rate_limited_since)
         self.execute(update(open_runs).values({moment: moment - seconds for moment in moments}))
+        self.execute(update(experiments).values(stamp=new_stamp()))
 
     def age_trials(self, seconds):
         """As if this much time had passed for trials, their sessions and what these have sent."""

@@ -1,5 +1,6 @@
 """Transactions on SQLite or PostgreSQL, and the signals that follow their commits."""
 
+from evalplane_server.db.batches import Change, Outdated
 from evalplane_server.db.database import Database, open_database
 from evalplane_server.db.dialect import NOW, among
 from evalplane_server.db.schema import Id, Moment, metadata
@@ -7,9 +8,11 @@ from evalplane_server.db.transaction import Row, Transaction
 
 __all__ = [
     "NOW",
+    "Change",
     "Database",
     "Id",
     "Moment",
+    "Outdated",
     "Row",
     "Transaction",
     "among",

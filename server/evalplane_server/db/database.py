@@ -12,7 +12,7 @@ from sqlalchemy import URL, Connection, exc, make_url
 from evalplane.errors import InvalidInput, Unavailable
 from evalplane_server.background import every
 from evalplane_server.db import dialect
-from evalplane_server.db.engines import Engine, PostgresEngine, SqliteEngine
+from evalplane_server.db.engines import Engine, Mode, PostgresEngine, SqliteEngine
 from evalplane_server.db.migrations import migrate
 from evalplane_server.db.signals import Signals
 from evalplane_server.db.transaction import Transaction
@@ -41,13 +41,20 @@ class Database:
     async def read(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._shielded(lambda tx: query(tx, *args, **kwargs), writes=False)
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.READ)
 
     async def write(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Return once the transaction is durable."""
-        return await self._shielded(lambda tx: query(tx, *args, **kwargs), writes=True)
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.WRITE)
+
+    async def in_one_statement(
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """For a query that needs no transaction: it has one statement, or others only to read
+        what cannot change. Return once that is durable."""
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.STATEMENTS)
 
     async def listen_to_replicas(self) -> None:
         """Returns when the connection breaks, and at once if there is none to listen on."""
@@ -63,8 +70,8 @@ class Database:
         if replica != self._replica:
             self.signals.publish([topic])
 
-    async def _shielded(self, query: Callable[[Transaction], T], writes: bool) -> T:
-        task = asyncio.create_task(self._transact(query, writes))
+    async def _shielded(self, query: Callable[[Transaction], T], mode: Mode) -> T:
+        task = asyncio.create_task(self._transact(query, mode))
         self._running.add(task)
         task.add_done_callback(self._forget)
         return await asyncio.shield(task)
@@ -75,7 +82,7 @@ class Database:
             task.exception()  # its caller may have gone, and asyncio would log it as unheeded
 
     async def _transact(
-        self, query: Callable[[Transaction], T], writes: bool, tries: int = _TRIES
+        self, query: Callable[[Transaction], T], mode: Mode, tries: int = _TRIES
     ) -> T:
         def work(connection: Connection) -> tuple[T, set[str]]:
             tx = Transaction(connection)
@@ -85,11 +92,11 @@ class Database:
             return answer, tx.topics
 
         try:
-            answer, topics = await self._engine.run(work, writes)
+            answer, topics = await self._engine.run(work, mode)
         except exc.DBAPIError as failure:
             cause = failure.orig or failure
             if getattr(cause, "sqlstate", None) == _DEADLOCK and tries > 1:
-                return await self._transact(query, writes, tries - 1)
+                return await self._transact(query, mode, tries - 1)
             if failure.connection_invalidated or self._engine.is_outage(cause):
                 raise self._unavailable(cause) from None
             raise

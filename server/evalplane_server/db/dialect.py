@@ -1,10 +1,7 @@
 """The SQL that differs between SQLite and PostgreSQL."""
 
-import functools
-import itertools
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -21,9 +18,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
-    Update,
     bindparam,
-    update,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
@@ -116,80 +111,6 @@ def _as_array(element: AsArray, compiler: SQLCompiler, **options: Any) -> str:
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
-
-
-def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """Insert whole rows, each in the table's column order, with one statement."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql(_insert_each(table), list(rows))
-    else:
-        connection.exec_driver_sql(_insert_arrays(table), tuple(zip(*rows, strict=True)))
-
-
-def write_together(
-    connection: Connection,
-    new_rows: Mapping[Table, Sequence[Sequence[Any]]],
-    table: Table,
-    row_id: int,
-    changes: Mapping[str, Any],
-) -> None:
-    if connection.dialect.name == "sqlite" or not changes:
-        for into, rows in new_rows.items():
-            insert_rows(connection, into, rows)
-        if changes:
-            connection.execute(_update_by_id(table), {"row_id": row_id, **changes})
-        return
-    arrays = [column for rows in new_rows.values() for column in zip(*rows, strict=True)]
-    statement = _inserts_and_update(tuple(new_rows), table, tuple(changes))
-    connection.exec_driver_sql(statement, (*arrays, *changes.values(), row_id))
-
-
-@functools.cache
-def _update_by_id(table: Table) -> Update:
-    return update(table).where(table.c.id == bindparam("row_id"))
-
-
-@functools.cache
-def _inserts_and_update(into: tuple[Table, ...], table: Table, names: tuple[str, ...]) -> str:
-    inserts = ", ".join(f"into_{each.name} AS ({_insert_arrays(each)})" for each in into)
-    changes = ", ".join(f'"{name}" = $0' for name in names)
-    statement = f"{inserts and 'WITH'} {inserts} UPDATE {table.name} SET {changes} WHERE id = $0"
-    numbers = itertools.count(1)
-    return re.sub(r"\$\d+", lambda _: f"${next(numbers)}", statement)
-
-
-def insert_new_rows(
-    connection: Connection, table: Table, rows: Sequence[Sequence[Any]], returning: str
-) -> Sequence[Any]:
-    """Insert the rows that clash with none. They lack the first column, a generated id."""
-    ending = f" ON CONFLICT DO NOTHING RETURNING {returning}"
-    if connection.dialect.name == "postgresql":
-        arrays = tuple(zip(*rows, strict=True))
-        return connection.exec_driver_sql(_insert_arrays(table, 1) + ending, arrays).all()
-    start, _, values = _insert_each(table, 1).partition(" VALUES ")
-    statement = f"{start} VALUES {', '.join([values] * len(rows))}{ending}"
-    return connection.exec_driver_sql(
-        statement, tuple(value for row in rows for value in row)
-    ).all()
-
-
-@functools.cache
-def _insert_each(table: Table, skip: int = 0) -> str:
-    columns = list(table.columns)[skip:]
-    names = ", ".join(f'"{column.name}"' for column in columns)
-    return f"INSERT INTO {table.name} ({names}) VALUES ({', '.join('?' * len(columns))})"
-
-
-@functools.cache
-def _insert_arrays(table: Table, skip: int = 0) -> str:
-    columns = list(table.columns)[skip:]
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-    names = ", ".join(f'"{column.name}"' for column in columns)
-    arrays = ", ".join(
-        f"unnest(${number}::{column.type.compile(dialect)}[])"
-        for number, column in enumerate(columns, 1)
-    )
-    return f"INSERT INTO {table.name} ({names}) SELECT {arrays}"
 
 
 def notify_replicas(connection: Connection, topics: Sequence[str]) -> None:

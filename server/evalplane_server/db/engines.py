@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import enum
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,12 +28,18 @@ _SET_FOR_TRANSACTION = "SELECT " + ", ".join(
 )
 
 
+class Mode(enum.Enum):
+    READ = enum.auto()  # sees a single snapshot
+    WRITE = enum.auto()
+    STATEMENTS = enum.auto()  # each may commit by itself, which saves two round trips
+
+
 class Engine(Protocol):
     name: str
     """Fit to print: it holds no password."""
 
-    async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
-        """Run `work` in one transaction. One that does not write sees a single snapshot."""
+    async def run(self, work: Callable[[Connection], T], mode: Mode) -> T:
+        """Run `work` in one transaction."""
 
     async def listen(self, hear: Callable[[str], None]) -> None:
         """Pass on what replicas announce, until the connection to them breaks."""
@@ -50,8 +57,8 @@ class SqliteEngine:
         self._writer = _SqliteThreads(path, threads=1, begin="BEGIN IMMEDIATE")
         self._readers = _SqliteThreads(path, threads=4, begin="BEGIN")
 
-    async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
-        return await (self._writer if writes else self._readers).run(work)
+    async def run(self, work: Callable[[Connection], T], mode: Mode) -> T:
+        return await (self._readers if mode is Mode.READ else self._writer).run(work)
 
     async def listen(self, hear: Callable[[str], None]) -> None:
         await asyncio.Event().wait()
@@ -118,7 +125,12 @@ class PostgresEngine:
             pool_use_lifo=True,
             hide_parameters=True,
         )
-        self._reads = self._writes.execution_options(isolation_level="REPEATABLE READ")
+        lone = self._writes.execution_options(isolation_level="AUTOCOMMIT")
+        self._by_mode = {
+            Mode.READ: self._writes.execution_options(isolation_level="REPEATABLE READ"),
+            Mode.WRITE: self._writes,
+            Mode.STATEMENTS: self._writes if pgbouncer else lone,
+        }
 
     async def _connect(self, url: URL, **options: Any) -> Any:
         # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
@@ -131,8 +143,8 @@ class PostgresEngine:
             hint = "; behind PgBouncer, pass --pgbouncer" * ("startup parameter" in str(refusal))
             raise ConnectionError(f"{refusal}{hint}") from None
 
-    async def run(self, work: Callable[[Connection], T], writes: bool) -> T:
-        async with (self._writes if writes else self._reads).begin() as connection:
+    async def run(self, work: Callable[[Connection], T], mode: Mode) -> T:
+        async with self._by_mode[mode].begin() as connection:
             if self._pgbouncer:
                 await connection.exec_driver_sql(_SET_FOR_TRANSACTION)
             return await connection.run_sync(work)

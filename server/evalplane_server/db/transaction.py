@@ -7,7 +7,7 @@ import sqlalchemy
 from sqlalchemy import Connection, CursorResult, Executable, Table, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from evalplane_server.db import dialect
+from evalplane_server.db import batches, dialect
 
 Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
 
@@ -49,24 +49,27 @@ class Transaction:
 
     def insert_rows(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:
         if rows:
-            dialect.insert_rows(self.connection, table, rows)
+            batches.insert_rows(self.connection, table, rows)
 
-    def write_together(
+    def write_if_unchanged(
         self,
-        new_rows: Mapping[Table, Sequence[Sequence[Any]]],
-        table: Table,
-        row_id: int,
-        changes: Mapping[str, Any],
-    ) -> None:
-        """Insert into some tables and update a row of another, in one round trip."""
-        inserts = {into: rows for into, rows in new_rows.items() if rows}
-        dialect.write_together(self.connection, inserts, table, row_id, changes)
+        parents: Table,
+        children: Table,
+        changes: Sequence[batches.Change],
+        new_rows: Mapping[Table, batches.Rows],
+        deadline: float,
+    ) -> float:
+        """One statement on PostgreSQL. Return the time, or raise Outdated."""
+        new_rows = {table: rows for table, rows in new_rows.items() if rows}
+        return batches.write_if_unchanged(
+            self.connection, parents, children, changes, new_rows, deadline
+        )
 
     def insert_new_rows(
         self, table: Table, rows: Sequence[Sequence[Any]], key: str
     ) -> dict[Any, int]:
         """Insert those that clash with no row, and return their generated ids by `key`."""
-        return dict(dialect.insert_new_rows(self.connection, table, rows, f"{key}, id"))
+        return dict(batches.insert_new_rows(self.connection, table, rows, f"{key}, id"))
 
     def announce(self, topic: str) -> None:
         """Wake the topic's subscribers, on every replica, once this transaction commits."""

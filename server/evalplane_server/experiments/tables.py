@@ -1,9 +1,10 @@
 """A run that waits for its first claim has no row: it is a number at or past the cursor.
 
 Below the cursor, each run is in `open_runs` or in `runs`, never both. Whoever changes an
-experiment's rows in either holds the lock on the experiment's own row.
+experiment's rows in either also updates the experiment's own row, under its lock.
 """
 
+import secrets
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -26,6 +27,12 @@ from evalplane_server.access.tables import projects
 from evalplane_server.datasets.tables import datasets
 from evalplane_server.db import Id, Moment, metadata
 from evalplane_server.subjects import subjects
+
+
+def new_stamp() -> int:
+    # Not a count, which a database that was restored or failed over could reach a second time.
+    return secrets.randbits(63)
+
 
 experiments = Table(
     "experiments",
@@ -55,6 +62,7 @@ experiments = Table(
     Column("state_reason", Text, nullable=False),
     Column("cursor", BigInteger, nullable=False),  # the next run to hand out
     Column("run_limit", BigInteger, nullable=False),  # where the cursor stops
+    Column("stamp", BigInteger, nullable=False, default=new_stamp, onupdate=new_stamp),
     Column("resumes", Integer, nullable=False),
     Column("proposal_id", BigInteger, index=True),
     Column("look_end", BigInteger),  # the runs below this make up the next look

@@ -21,7 +21,7 @@ from evalplane_server.db import Database
 from evalplane_server.experiments import demand, lifecycle, topics
 from evalplane_server.leases import queues
 from evalplane_server.leases.assigning import Delivery
-from evalplane_server.leases.exchange import Order, Progress, exchange
+from evalplane_server.leases.exchange import Order, Progress, commit
 from evalplane_server.leases.queues import Queue
 from evalplane_server.leases.stream import Stream
 from evalplane_server.versions import catalog as versions
@@ -105,8 +105,10 @@ class Dispatcher:
         if not orders:
             return
         self._wake.set()
+        for experiment_id in orders.keys() & self._queues.keys():
+            orders[experiment_id].memory = self._queues[experiment_id].memory
         try:
-            receipt = await self._db.write(exchange, orders)
+            receipt = await commit(self._db, orders)
             for stream in involved:
                 await self._deliver(stream, receipt.deliveries[stream.holder.stream_id])
             for experiment_id, progress in receipt.progress.items():
@@ -142,6 +144,8 @@ class Dispatcher:
             if earlier and earlier.resumes == queue.resumes:
                 queue.last_turn, queue.read_ahead = earlier.last_turn, earlier.read_ahead
                 queue.outages_in_a_row = earlier.outages_in_a_row
+                if earlier.memory.stamp == queue.memory.stamp:
+                    queue.memory.open_runs = earlier.memory.open_runs
         self._queues = {queue.experiment_id: queue for queue in read}
         return asking
 
@@ -205,6 +209,7 @@ class Dispatcher:
 
     async def _follow(self, queue: Queue, progress: Progress) -> None:
         queue.fresh_runs = progress.fresh_runs
+        queue.memory = progress.ledger.memory(queue.memory)
         if progress.completed:
             queue.outages_in_a_row = 0
         elif progress.outages:

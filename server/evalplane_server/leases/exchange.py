@@ -1,5 +1,6 @@
 """The group commit: many streams' results, and their next runs, in one transaction."""
 
+import contextlib
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
@@ -8,17 +9,20 @@ from sqlalchemy import select
 from evalplane.v1 import leases_pb2 as pb
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
 from evalplane.v1.runs_pb2 import ERROR_KIND_INFRASTRUCTURE
-from evalplane_server.db import Transaction
+from evalplane_server.db import Database, Outdated, Transaction
 from evalplane_server.experiments import trace_ids
 from evalplane_server.experiments.tables import OpenRun
 from evalplane_server.leases import rules
 from evalplane_server.leases.assigning import Delivery, ReadAhead, assign
-from evalplane_server.leases.ledger import Holder, Ledger, locked, opened
+from evalplane_server.leases.ledger import Holder, Ledger, locked
+from evalplane_server.leases.memory import Memory
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id
 from evalplane_server.subjects import subjects
 from evalplane_server.traces import ingesting, storing
 from evalplane_server.traces.summary import Summary
 
+# Each number of experiments makes another statement for the database to plan.
+_MOST_EXPERIMENTS_A_STATEMENT = 4
 _CLAIM_ENDED = "this claim has ended: its run was handed on, timed out or is no longer wanted"
 
 
@@ -32,10 +36,12 @@ class Order:
     subject: str = ""
     read_ahead: ReadAhead = field(default_factory=ReadAhead)
     retries_are_due: bool = False
+    memory: Memory | None = None
 
 
 @dataclass
 class Progress:
+    ledger: Ledger
     fresh_runs: int = 0
     completed: bool = False
     outages: list[str] = field(default_factory=list)  # each run's first infrastructure error
@@ -44,32 +50,69 @@ class Progress:
 @dataclass
 class Receipt:
     deliveries: dict[int, Delivery] = field(default_factory=lambda: defaultdict(Delivery))
-    progress: dict[int, Progress] = field(default_factory=lambda: defaultdict(Progress))
+    progress: dict[int, Progress] = field(default_factory=dict)
 
 
-def exchange(tx: Transaction, orders: dict[int, Order]) -> Receipt:
+async def commit(db: Database, orders: dict[int, Order]) -> Receipt:
+    """From memory where that will do, in one round trip, and otherwise under the locks."""
+    if len(orders) <= _MOST_EXPERIMENTS_A_STATEMENT and all(map(_is_routine, orders.values())):
+        with contextlib.suppress(Outdated):
+            return await db.in_one_statement(_from_memory, orders)
+    return await db.write(_under_lock, orders)
+
+
+def _is_routine(order: Order) -> bool:
+    """Whether it has only outputs of remembered runs, and fresh claims: then nothing is read."""
+    memory = order.memory
+    if memory is None or order.releases or order.retries_are_due or memory.spending.is_blind:
+        return False
+    may_finish = memory.cursor == memory.experiment.run_limit and not memory.experiment.proposal_id
+    known = memory.open_runs
+    return not may_finish and all(
+        result.claim[1] in known and result.error is None and not result.spans
+        for _, results in order.results
+        for result in results
+    )
+
+
+def _from_memory(tx: Transaction, orders: dict[int, Order]) -> Receipt:
     receipt = Receipt()
-    unknown = dict(orders)
-    for experiment in locked(tx, orders):
-        order, progress = unknown.pop(experiment.id), receipt.progress[experiment.id]
-        with opened(tx, experiment) as ledger:
-            unmatched = _settle(tx, ledger, order, receipt)
-            if experiment.state == EXPERIMENT_STATE_RUNNING:
-                if granted := _grant(ledger, order):
-                    assign(
-                        tx, experiment, order.subject, order.read_ahead, granted, receipt.deliveries
-                    )
-                progress.fresh_runs = ledger.fresh_runs
-        for (holder, key), stored in zip(unmatched, ledger.already_stored(unmatched), strict=True):
+    memories = (order.memory for order in orders.values() if order.memory)
+    _exchange(tx, [Ledger(tx, memory, is_locked=False) for memory in memories], orders, receipt)
+    return receipt
+
+
+def _under_lock(tx: Transaction, orders: dict[int, Order]) -> Receipt:
+    receipt, ledgers = Receipt(), locked(tx, orders)
+    for ledger in ledgers:
+        _exchange(tx, [ledger], orders, receipt)
+    for unknown in orders.keys() - receipt.progress.keys():
+        for holder, submissions in orders[unknown].results:
+            for submission in submissions:
+                _refuse(receipt, holder, submission.claim)
+    return receipt
+
+
+def _exchange(
+    tx: Transaction, ledgers: list[Ledger], orders: dict[int, Order], receipt: Receipt
+) -> None:
+    unmatched = {}
+    for ledger in ledgers:
+        experiment = ledger.experiment
+        order = orders[experiment.id]
+        progress = receipt.progress[experiment.id] = Progress(ledger)
+        unmatched[ledger] = _settle(tx, ledger, order, receipt)
+        if experiment.state == EXPERIMENT_STATE_RUNNING:
+            if granted := _grant(ledger, order):
+                assign(tx, experiment, order.subject, order.read_ahead, granted, receipt.deliveries)
+            progress.fresh_runs = ledger.fresh_runs
+    Ledger.close(tx, ledgers)
+    for ledger, claims in unmatched.items():
+        for (holder, key), stored in zip(claims, ledger.already_stored(claims), strict=True):
             if stored:
                 receipt.deliveries[holder.stream_id].frame.ack.stored.append(claim_id(key))
             else:
                 _refuse(receipt, holder, key)
-    for order in unknown.values():
-        for holder, submissions in order.results:
-            for submission in submissions:
-                _refuse(receipt, holder, submission.claim)
-    return receipt
 
 
 def _settle(

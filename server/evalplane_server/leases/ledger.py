@@ -1,10 +1,13 @@
-"""One experiment's runs, under its lock. The fence is here.
+"""One experiment's runs. The fence is here.
 
 A change takes open runs out of their table, and `close` writes back those that are still open,
-the new claims and the results: one statement, however many runs there are.
+the new claims and the results: one statement, however many runs there are. That statement tests
+the experiment's stamp, so a ledger can also start from memory, with no lock and no read.
 """
 
-import contextlib
+import dataclasses
+import math
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,17 +17,18 @@ from sqlalchemy import Table, bindparam, delete, exists, func, select, union_all
 
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_RATE_LIMITED, ERROR_KIND_WORKER_LOST, RunError
-from evalplane_server.db import NOW, Row, Transaction, among
+from evalplane_server.db import NOW, Change, Outdated, Transaction, among
 from evalplane_server.experiments import lifecycle, topics
-from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import (
     OpenRun,
     experiments,
     failed_attempts,
+    new_stamp,
     open_runs,
     runs,
 )
 from evalplane_server.leases import rules
+from evalplane_server.leases.memory import CLOCK_SLACK_SECONDS, Memory
 from evalplane_server.leases.submissions import ClaimKey, Submission
 
 _OF_EXPERIMENT = open_runs.c.experiment_id == bindparam("experiment")
@@ -71,11 +75,15 @@ class Holder:
 
 
 class Ledger:
-    def __init__(self, tx: Transaction, experiment: Row) -> None:
-        self.experiment = experiment
-        self.now: float = experiment.now
-        self.cursor: int = experiment.cursor
-        self.spending = Spending.of(experiment)
+    def __init__(self, tx: Transaction, start: Memory, is_locked: bool) -> None:
+        experiment = self.experiment = start.experiment
+        self.now: float = experiment.now if is_locked else start.now
+        self.cursor = start.cursor
+        self.spending = dataclasses.replace(start.spending)
+        self._start = start
+        self._is_locked = is_locked
+        self._stamp, self._clock_offset = start.stamp, start.clock_offset
+        self._taken: list[int] = []
         self._tx = tx
         self._id: int = experiment.id
         self._project_id: int = experiment.project_id
@@ -88,10 +96,15 @@ class Ledger:
         """Bring these runs in, where they are open, so that `claimed` finds them."""
         if not numbers:
             return []
-        rows = self._tx.all(_TAKE, experiment=self._id, numbers=numbers)
-        taken = list(map(OpenRun._make, rows))
-        self._open.update((run.number, run) for run in taken)
-        return taken
+        if self._is_locked:
+            rows = self._tx.all(_TAKE, experiment=self._id, numbers=numbers)
+            taken = {row[1]: OpenRun._make(row) for row in rows}
+        else:
+            known = self._start.open_runs
+            taken = {number: known[number] for number in numbers}
+        self._open |= taken
+        self._taken += taken
+        return list(taken.values())
 
     def open_run(self, number: int) -> OpenRun | None:
         return self._open.get(number)
@@ -145,9 +158,10 @@ class Ledger:
         first, count = self.cursor, min(most, self.fresh_runs)
         self.cursor += count
         self.spending.claims += count
-        claim = (1, holder.stream_id, holder.worker, self.now)
-        granted = [OpenRun(self._id, number, *claim) for number in range(first, self.cursor)]
-        self._open.update((run.number, run) for run in granted)
+        _, _, *claim = OpenRun(self._id, first, 1, holder.stream_id, holder.worker, self.now)
+        numbers = range(first, self.cursor)
+        granted = [tuple.__new__(OpenRun, (self._id, number, *claim)) for number in numbers]
+        self._open.update(zip(numbers, granted, strict=True))
         return granted
 
     def take_due(self, most: int) -> list[OpenRun]:
@@ -187,23 +201,53 @@ class Ledger:
         has_runs_out = any(run.due_at is None for run in self._open.values())
         return self.spending.allowance(has_runs_out or self._tx.scalar(select(stored)))
 
-    def close(self) -> None:
-        tx, experiment = self._tx, self.experiment
-        spending, progress = self.spending, {}
-        if self.cursor != experiment.cursor or spending != Spending.of(experiment):
-            progress = {
-                "cursor": self.cursor,
-                "claims": spending.claims,
-                "cost_usd": spending.cost_usd,
-                "costed_claims": spending.costed_claims,
-            }
-        new_rows: dict[Table, Sequence[Sequence[Any]]] = {
-            runs: self._results,
-            failed_attempts: self._failed_attempts,
-            open_runs: list(self._open.values()),
+    @staticmethod
+    def close(tx: Transaction, ledgers: Sequence["Ledger"]) -> None:
+        """Write what they changed. Raise Outdated if one began from a memory that is stale."""
+        changes, deadline = [], math.inf
+        new_rows: dict[Table, list[Any]] = {runs: [], failed_attempts: [], open_runs: []}
+        for ledger in ledgers:
+            if change := ledger._change():
+                changes.append(change)
+                new_rows[runs] += ledger._results
+                new_rows[failed_attempts] += ledger._failed_attempts
+                new_rows[open_runs] += ledger._open.values()
+            if not ledger._is_locked:
+                deadline = min(deadline, ledger.now + CLOCK_SLACK_SECONDS)
+        if changes:
+            now = tx.write_if_unchanged(experiments, open_runs, changes, new_rows, deadline)
+            for ledger in ledgers:
+                ledger._clock_offset = now - time.monotonic()
+                ledger._follow_up()
+
+    def memory(self, earlier: Memory | None) -> Memory:
+        """After the commit. It takes over what `earlier` knew, if nothing came in between."""
+        known = earlier.open_runs if earlier and earlier.stamp == self._start.stamp else {}
+        for number in self._taken:
+            known.pop(number, None)
+        known |= self._open
+        return Memory(
+            self.experiment, self._stamp, self.cursor, self.spending, self._clock_offset, known
+        )
+
+    def _change(self) -> Change | None:
+        if self._is_locked and not (self._taken or self._open):
+            return None
+        if not self._is_locked and not self._open.keys().isdisjoint(self._taken):
+            raise Outdated  # one statement cannot both delete a row and put it back
+        self._stamp = new_stamp()
+        progress = {
+            "stamp": self._stamp,
+            "cursor": self.cursor,
+            "claims": self.spending.claims,
+            "cost_usd": self.spending.cost_usd,
+            "costed_claims": self.spending.costed_claims,
         }
-        tx.write_together(new_rows, experiments, self._id, progress)
-        if experiment.cost_budget is not None and not experiment.costed_claims:
+        return Change(self._id, self._start.stamp, progress, () if self._is_locked else self._taken)
+
+    def _follow_up(self) -> None:
+        tx, experiment = self._tx, self.experiment
+        if self._start.spending.is_blind:
             tx.announce(topics.WORK)
         if not (self._results or self._failed_attempts):
             return
@@ -212,7 +256,7 @@ class Ledger:
                 lifecycle.finish_if_complete(tx, experiment)
         elif (
             self.cursor >= experiment.look_end
-            or not spending.runs_left
+            or not self.spending.runs_left
             or not experiment.looked_at_items
         ):
             tx.announce(topics.LOOKS)
@@ -232,12 +276,10 @@ class Ledger:
 
     def _finish(self, run: OpenRun, status: int, revision: str, result: Submission) -> None:
         del self._open[run.number]
+        claim = (self._id, run.number, run.attempt, status, run.agent_failed, run.worker)
+        outcome = (result.seconds, result.size, result.scores_json, result.comments_json)
         self._results.append(
-            (
-                *(self._id, run.number, run.attempt, status, run.agent_failed, run.worker),
-                *(revision, self.now, *result.spend, result.seconds, result.size),
-                *(result.scores_json, result.comments_json, result.output_json),
-            )
+            (*claim, revision, self.now, *result.spend, *outcome, result.output_json)
         )
 
     def _note_failure(self, run: OpenRun, kind: int, result: Submission) -> None:
@@ -256,16 +298,10 @@ class Ledger:
         )
 
 
-@contextlib.contextmanager
-def opened(tx: Transaction, experiment: Row) -> Iterator[Ledger]:
-    ledger = Ledger(tx, experiment)
-    yield ledger
-    ledger.close()
-
-
-def locked(tx: Transaction, experiment_ids: Collection[int]) -> Sequence[Row]:
-    """Those that exist, with the time as `now`. One statement, however many ids are invented."""
-    return tx.all(_LOCK, ids=list(experiment_ids)) if experiment_ids else ()
+def locked(tx: Transaction, experiment_ids: Collection[int]) -> list[Ledger]:
+    """Of those that exist. One statement, however many ids are invented."""
+    rows = tx.all(_LOCK, ids=list(experiment_ids)) if experiment_ids else ()
+    return [Ledger(tx, Memory.of(row), is_locked=True) for row in rows]
 
 
 def each_claim(tx: Transaction, keys: Iterable[ClaimKey]) -> Iterator[tuple[Ledger, ClaimKey]]:
@@ -273,8 +309,9 @@ def each_claim(tx: Transaction, keys: Iterable[ClaimKey]) -> Iterator[tuple[Ledg
     by_experiment = defaultdict(list)
     for key in keys:
         by_experiment[key[0]].append(key)
-    for experiment in locked(tx, by_experiment):
-        with opened(tx, experiment) as ledger:
-            ledger.take([key[1] for key in by_experiment[experiment.id]])
-            for key in by_experiment[experiment.id]:
-                yield ledger, key
+    for ledger in locked(tx, by_experiment):
+        own = by_experiment[ledger.experiment.id]
+        ledger.take([key[1] for key in own])
+        for key in own:
+            yield ledger, key
+        Ledger.close(tx, [ledger])

@@ -13,6 +13,7 @@ from evalplane_server.experiments import looks
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments, open_runs
 from evalplane_server.leases.assigning import ReadAhead
+from evalplane_server.leases.memory import Memory
 from evalplane_server.subjects import subjects
 
 # The most item bytes that one transaction loads for one experiment.
@@ -25,6 +26,7 @@ _RUNNING = (
     select(
         experiments,
         subjects.c.name,
+        NOW.label("now"),
         looks.IS_DUE.label("awaits_look"),
         looks.HAS_RUNS_OUT.label("has_runs_out"),
         (_NEXT_DUE.scalar_subquery() - NOW).label("due_in"),
@@ -44,6 +46,7 @@ class Queue:
     fresh_runs: int
     retry_at: float  # on the monotonic clock; infinite when no run waits for a retry
     awaits_look: bool
+    memory: Memory
     last_turn: int = 0
     outages_in_a_row: int = 0
     read_ahead: ReadAhead = field(default_factory=ReadAhead)
@@ -75,4 +78,5 @@ def _queue(row: Row) -> Queue:
         fresh_runs=int(min(row.run_limit - row.cursor, affordable)),
         retry_at=time.monotonic() + row.due_in if has_retry else math.inf,
         awaits_look=bool(row.awaits_look) or not (affordable or row.has_runs_out),
+        memory=Memory.of(row),
     )

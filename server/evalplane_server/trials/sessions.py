@@ -65,6 +65,7 @@ _PLACES = (
     .where(lifecycle.IS_RUNNING, lifecycle.TAKES_SESSIONS)
     .with_for_update(of=trials, key_share=True)
 )
+_COUNT = update(trials).where(trials.c.id == bindparam("trial"))
 
 
 def check_key(sticky_key: str) -> str:
@@ -128,8 +129,8 @@ def _join(
         (trial.trial_id, position, key, arms[key] == trial.candidate, now, None)
         for position, key in zip(range(assigned, most), new, strict=False)
     ]
-    changes = {"assigned": assigned + len(rows)}
-    tx.write_together({trial_sessions: rows}, trials, trial.trial_id, changes)
+    tx.insert_rows(trial_sessions, rows)
+    tx.execute(_COUNT, trial=trial.trial_id, assigned=assigned + len(rows))
     return new[len(rows) :]
 
 

@@ -548,6 +548,7 @@ def upgrade() -> None:
         sa.Column("state_reason", sa.Text(), nullable=False),
         sa.Column("cursor", sa.BigInteger(), nullable=False),
         sa.Column("run_limit", sa.BigInteger(), nullable=False),
+        sa.Column("stamp", sa.BigInteger(), nullable=False),
         sa.Column("resumes", sa.Integer(), nullable=False),
         sa.Column("proposal_id", sa.BigInteger(), nullable=True),
         sa.Column("look_end", sa.BigInteger(), nullable=True),
