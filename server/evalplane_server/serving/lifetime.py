@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import gc
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -37,11 +38,18 @@ def serve(settings: ServerSettings, on_ready: Callable[[Listening], None]) -> No
                         data_dir.address_file,
                         error.strerror,
                     )
+            _collect_seldom()
             on_ready(listening)
             await stop.wait()
 
     with home.occupied(data_dir, may_share=bool(settings.database_url)) as holds_lock:
         uvloop.run(until_signalled(holds_lock))
+
+
+def _collect_seldom() -> None:
+    """The libraries' objects stay for ever, and a batch's thousands are gone without help."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 @contextlib.contextmanager
