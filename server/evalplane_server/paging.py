@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from sqlalchemy import BigInteger, ColumnElement, Select, literal
+from sqlalchemy import BigInteger, ColumnElement, Select, and_, case, false, literal, true
 
 from evalplane import batching
 from evalplane.errors import InvalidInput
@@ -20,6 +20,11 @@ LARGEST_SIZE = 1000
 class PagedRequest(Protocol):
     page_size: int
     page_token: str
+
+
+def unindexed(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """All of them, tested row by row, so that they draw the planner to no other index."""
+    return case((and_(true(), *conditions), true()), else_=false())
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,17 @@ class Page:
             last = literal(self.after[-1], BigInteger)
             query = query.where(key < last if newest_first else key > last)
         return query.order_by(key.desc() if newest_first else key).limit(self.size + 1)
+
+    def along(
+        self, query: Query, first: ColumnElement[Any], value: object, key: ColumnElement[Any]
+    ) -> Query:
+        """Newest first where `first` is `value`, by an index from `first` to `key`.
+
+        Told of an equality, a planner may walk the whole table in the key's order, hoping to meet
+        enough rows soon. A list of two keeps `first` in the order, which only that index gives.
+        """
+        query = query.where(first.in_([value, value])).order_by(first.desc())
+        return self.narrow(query, key, newest_first=True)
 
     def cut(
         self,

@@ -16,6 +16,7 @@ from evalplane_server.datasets import importing
 from evalplane_server.db import Database, Transaction, among
 from evalplane_server.experiments.tables import experiments
 from evalplane_server.fields import counted, json_body, seconds_of
+from evalplane_server.paging import unindexed
 from evalplane_server.traces import otlp, reading
 from evalplane_server.traces.tables import spans, trace_subjects, traces
 
@@ -85,9 +86,8 @@ def _prune_some(tx: Transaction, project_id: int, before: float, after_id: int) 
         experiments.c.id == traces.c.experiment_id, experiments.c.proposal_id.is_not(None)
     )
     old = select(traces.c.id, traces.c.split).where(
-        traces.c.project_id == project_id,
         traces.c.id > after_id,
-        traces.c.arrived_at <= before,
+        unindexed(traces.c.project_id == project_id, traces.c.arrived_at <= before),
         ~is_evidence,
     )
     splits = tx.mapping(old.order_by(traces.c.id).limit(_PRUNED_AT_ONCE))

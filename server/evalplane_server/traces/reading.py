@@ -4,42 +4,32 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
 
 from opentelemetry.proto.trace.v1 import trace_pb2
 from sqlalchemy import bindparam, func, select
 
 from evalplane.errors import InvalidInput, NotFound
-from evalplane.free_text import quoted, storable
+from evalplane.free_text import quoted
 from evalplane.v1 import traces_pb2 as pb
-from evalplane.v1.datasets_pb2 import SPLIT_UNSPECIFIED
-from evalplane_server import subjects
 from evalplane_server.access import Sight
-from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.db import Row, Transaction
 from evalplane_server.experiments import catalog as experiments
 from evalplane_server.experiments import runs
-from evalplane_server.fields import seconds_of, timestamp
-from evalplane_server.paging import Page
-from evalplane_server.traces import otlp
+from evalplane_server.fields import timestamp
+from evalplane_server.paging import Page, unindexed
+from evalplane_server.traces import otlp, searching
 from evalplane_server.traces.tables import spans, trace_subjects, traces
 from evalplane_server.versions import catalog as versions
 
-# The `+ 0` keeps the planner from walking the project's traces where a narrower index serves.
-_VISIBLE = select(traces).where(
-    traces.c.project_id + 0 == bindparam("project"),
-    traces.c.split.in_(bindparam("splits", expanding=True)),
+_BY_IDS = select(traces).where(
+    traces.c.trace_id.in_(bindparam("ids", expanding=True)), unindexed(searching.IS_VISIBLE)
 )
-_BY_IDS = _VISIBLE.where(traces.c.trace_id.in_(bindparam("ids", expanding=True)))
 _WITH_VERSIONS = _BY_IDS.add_columns(
     select(func.min(trace_subjects.c.version + 0))
     .where(trace_subjects.c.subject == bindparam("subject"), trace_subjects.c.trace == traces.c.id)
     .scalar_subquery()
     .label("subject_version")
 )
-
-
-def _seen(sight: Sight) -> dict[str, Any]:
-    return {"project": sight.project_id, "splits": sight.splits(SPLIT_UNSPECIFIED)}
 
 
 def check_id(trace_id: str) -> bytes:
@@ -53,7 +43,7 @@ def not_found(trace_id: str) -> NotFound:
 
 
 def find(tx: Transaction, sight: Sight, trace_id: str) -> Row:
-    if row := tx.first(_BY_IDS, **_seen(sight), ids=[check_id(trace_id)]):
+    if row := tx.first(_BY_IDS, **searching.seen_by(sight), ids=[check_id(trace_id)]):
         return row
     raise not_found(trace_id)
 
@@ -63,35 +53,17 @@ def find_with_versions(
 ) -> dict[str, Row]:
     """Those that exist, by id in lower case, with the `subject_version` that each used."""
     ids = list(map(check_id, trace_ids))
-    rows = tx.all(_WITH_VERSIONS, **_seen(sight), ids=ids, subject=subject) if ids else ()
+    rows = (
+        tx.all(_WITH_VERSIONS, **searching.seen_by(sight), ids=ids, subject=subject) if ids else ()
+    )
     return {row.trace_id.hex(): row for row in rows}
 
 
 def list_traces(
     tx: Transaction, sight: Sight, request: pb.ListTracesRequest
 ) -> pb.ListTracesResponse:
-    query, key = (
-        _VISIBLE.where(traces.c.project_id == sight.project_id).params(_seen(sight)),
-        traces.c.id,
-    )
-    if request.subject:
-        key = trace_subjects.c.trace
-        query = query.where(key == traces.c.id, *_of_subject(tx, sight, request))
-    elif request.version:
-        raise InvalidInput("to filter by version, name the subject too")
-    if request.source:
-        is_production = request.source == pb.TRACE_SOURCE_PRODUCTION
-        query = query.where(traces.c.experiment_id.is_(None) == is_production)
-    for field in ("experiment_id", "run", "failed"):
-        if request.HasField(field):
-            query = query.where(traces.c[field] == getattr(request, field))
-    for column, text in ((traces.c.session, request.session), (traces.c.name, request.name)):
-        if text:
-            query = query.where(column == storable(text))
-    if request.HasField("since"):
-        query = query.where(traces.c.started_at >= NOW - seconds_of(request.since))
     page = Page.of(request)
-    rows, token = page.cut(tx.all(page.narrow(query, key, newest_first=True)), lambda row: row.id)
+    rows, token = page.cut(searching.search(tx, sight, request, page), lambda row: row.id)
     # A trace that used two versions of the subject is found twice.
     rows = list({row.id: row for row in rows}.values())
     return pb.ListTracesResponse(
@@ -113,14 +85,6 @@ def get(tx: Transaction, sight: Sight, request: pb.GetTraceRequest) -> pb.GetTra
         chosen = select(spans).where(own, spans.c.position.between(kept[0][0], kept[-1][0]))
         response.spans.extend(map(_span, tx.all(chosen.order_by(spans.c.position))))
     return response
-
-
-def _of_subject(tx: Transaction, sight: Sight, request: pb.ListTracesRequest) -> list[Any]:
-    conditions = [trace_subjects.c.subject == subjects.check_form(request.subject)]
-    if request.version:
-        subject = subjects.find(tx, sight.project_id, request.subject)
-        conditions.append(trace_subjects.c.version == versions.number_of(subject, request.version))
-    return conditions
 
 
 def _messages(tx: Transaction, rows: Sequence[Row], with_comments: bool) -> list[pb.Trace]:

@@ -11,11 +11,22 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    text,
 )
 
+from evalplane.v1.datasets_pb2 import SPLIT_DEV, SPLIT_HOLDOUT
 from evalplane_server.access.tables import projects
 from evalplane_server.db import Id, Moment, metadata
 from evalplane_server.subjects import subjects
+
+# Each kind can be rare among the rest, so it has an index. A trace is of one of the last three.
+# The `+ 0` keeps a search off the index on `experiment_id`, whose rows it would have to sort.
+KINDS = {
+    "failed": text("failed"),
+    "production": text("experiment_id + 0 IS NULL"),
+    "dev": text(f"experiment_id + 0 IS NOT NULL AND split = {SPLIT_DEV}"),
+    "holdout": text(f"split = {SPLIT_HOLDOUT}"),
+}
 
 traces = Table(
     "traces",
@@ -41,9 +52,14 @@ traces = Table(
     Column("output_tokens", BigInteger),
     Column("cost_usd", Double),
     UniqueConstraint("trace_id", "project_id"),
-    Index(None, "project_id", "id"),
     Index(None, "experiment_id", "id"),
     Index(None, "session", "id"),
+    Index(None, "name", "project_id", "id"),
+    Index(None, "arrived_at"),
+    *(
+        Index(f"traces_{name}_index", "project_id", "id", sqlite_where=kind, postgresql_where=kind)
+        for name, kind in KINDS.items()
+    ),
     sqlite_autoincrement=True,
 )
 

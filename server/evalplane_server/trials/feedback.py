@@ -12,7 +12,7 @@ from evalplane_server import subjects
 from evalplane_server.access import Sight
 from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.fields import timestamp
-from evalplane_server.paging import Page
+from evalplane_server.paging import Page, unindexed
 from evalplane_server.traces import reading as traces
 from evalplane_server.trials import lifecycle, sessions
 from evalplane_server.trials.tables import feedback, trial_sessions, trials
@@ -26,13 +26,13 @@ _STORE = text("""
         comment = excluded.comment, at = excluded.at
 """)
 
-# The `+ 0` leaves the planner only the indexes that start with a sticky key.
 _OUTCOME = (
     select(feedback.c.value)
     .where(
         feedback.c.sticky_key == trial_sessions.c.sticky_key,
-        feedback.c.subject_id + 0 == bindparam("subject"),
-        feedback.c.name == bindparam("name"),
+        unindexed(
+            feedback.c.subject_id == bindparam("subject"), feedback.c.name == bindparam("name")
+        ),
         feedback.c.at >= trial_sessions.c.assigned_at,
     )
     .order_by(feedback.c.trace_id != "", feedback.c.at.desc(), feedback.c.id.desc())
@@ -43,7 +43,7 @@ _TELL = (
     update(trial_sessions)
     .where(
         trial_sessions.c.sticky_key == bindparam("key"),
-        trial_sessions.c.trial_id + 0 == bindparam("trial"),
+        unindexed(trial_sessions.c.trial_id == bindparam("trial")),
         trial_sessions.c.assigned_at + _WINDOW.scalar_subquery() > NOW,
     )
     .values(outcome=_OUTCOME.scalar_subquery())
@@ -118,18 +118,21 @@ def list_feedback(
     tx: Transaction, project_id: int, request: pb.ListFeedbackRequest
 ) -> pb.ListFeedbackResponse:
     subject, page = subjects.find(tx, project_id, request.subject), Page.of(request)
-    filters = {
-        "name": request.name,
-        "sticky_key": request.sticky_key,
-        "trace_id": request.trace_id.lower(),
-    }
-    query = select(feedback).filter_by(
-        subject_id=subject.id,
-        **{column: storable(text) for column, text in filters.items() if text},
+    narrowest_first = (
+        (feedback.c.trace_id, request.trace_id.lower()),
+        (feedback.c.sticky_key, request.sticky_key),
+        (feedback.c.name, request.name),
     )
+    filters = [(column, storable(given)) for column, given in narrowest_first if given]
+    checks = [column == given for column, given in filters]
     if request.HasField("at_most"):
-        query = query.where(feedback.c.value <= request.at_most)
-    rows = tx.all(page.narrow(query, feedback.c.id, newest_first=True))
+        checks.append(feedback.c.value <= request.at_most)
+    query = select(feedback).where(unindexed(*checks))
+    if filters:
+        query = page.along(query.filter_by(subject_id=subject.id), *filters[0], feedback.c.id)
+    else:
+        query = page.along(query, feedback.c.subject_id, subject.id, feedback.c.id)
+    rows = tx.all(query)
     rows, token = page.cut(rows, lambda row: row.id, lambda row: len(row.comment.encode()))
     return pb.ListFeedbackResponse(
         feedback=[_message(subject, row) for row in rows], next_page_token=token

@@ -13,6 +13,7 @@ from evalplane.v1 import proposals_pb2 as pb
 from evalplane_server import subjects
 from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.fields import timestamp
+from evalplane_server.paging import unindexed
 from evalplane_server.policies.policy import Policy
 from evalplane_server.traces.tables import trace_subjects, traces
 from evalplane_server.trials.tables import trial_sessions, trials
@@ -106,12 +107,12 @@ def end(tx: Transaction, trial: Row, reason: str) -> None:
 def judge(tx: Transaction, trial: Row, subject: Row, default_outcome: float) -> Tally:
     """Add the sessions whose windows have closed since the last call."""
     sessions, tally = trial_sessions.c, tally_of(trial)
+    last = min(trial.judged + SESSIONS_PER_PASS, _first_open_position(tx, trial)) - 1
     unjudged = select(
         sessions.on_candidate, sessions.outcome, has_error(subject, trial.window)
     ).where(
         sessions.trial_id == trial.id,
-        sessions.position.between(trial.judged, trial.judged + SESSIONS_PER_PASS - 1),
-        sessions.position < _first_open_position(tx, trial),
+        sessions.position.between(trial.judged, last),
     )
     if rows := tx.all(unjudged.order_by(sessions.position)):
         on_candidate, outcomes, errors = zip(*rows, strict=True)
@@ -123,7 +124,7 @@ def judge(tx: Transaction, trial: Row, subject: Row, default_outcome: float) -> 
 
 
 def has_error(subject: Row, window: float) -> ColumnElement[bool]:
-    """Of a trial's session. The `+ 0` leaves the planner only the index on a trace's session."""
+    """Of a trial's session."""
     session = trial_sessions.c
     subject_failed = select(trace_subjects.c.trace).where(
         trace_subjects.c.trace == traces.c.id,
@@ -132,9 +133,11 @@ def has_error(subject: Row, window: float) -> ColumnElement[bool]:
     )
     return exists().where(
         traces.c.session == session.sticky_key,
-        traces.c.project_id + 0 == subject.project_id,
-        (traces.c.experiment_id + 0).is_(None),
-        traces.c.arrived_at.between(session.assigned_at, session.assigned_at + window),
+        unindexed(
+            traces.c.project_id == subject.project_id,
+            traces.c.experiment_id.is_(None),
+            traces.c.arrived_at.between(session.assigned_at, session.assigned_at + window),
+        ),
         subject_failed.limit(1).scalar_subquery().is_not(None),
     )
 

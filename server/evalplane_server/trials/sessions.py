@@ -12,6 +12,7 @@ from sqlalchemy import bindparam, delete, select, text, update
 from evalplane.free_text import check_label
 from evalplane_server import subjects
 from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.paging import unindexed
 from evalplane_server.trials import lifecycle
 from evalplane_server.trials.tables import sessions, trial_sessions, trials
 from evalplane_server.versions import catalog as versions
@@ -52,7 +53,8 @@ _KEYS = text("SELECT key FROM json_each(:keys)").columns(key=sessions.c.sticky_k
 _VERSION = select(sessions.c.version).where(_THIS, sessions.c.sticky_key == _KEYS.c.key)
 _LOCK = select(_KEYS.c.key, _VERSION.with_for_update(key_share=True).scalar_subquery())
 _POSITION = select(trial_sessions.c.position).where(
-    trial_sessions.c.sticky_key == _KEYS.c.key, trial_sessions.c.trial_id + 0 == bindparam("trial")
+    trial_sessions.c.sticky_key == _KEYS.c.key,
+    unindexed(trial_sessions.c.trial_id == bindparam("trial")),
 )
 _PLACES = (
     select(

@@ -78,7 +78,8 @@ feedback = Table(
     Column("version", Integer),
     Column("at", Moment, nullable=False),
     UniqueConstraint("sticky_key", "trace_id", "name", "subject_id"),
-    Index(None, "subject_id", "trace_id", "id"),
-    Index(None, "subject_id", "sticky_key", "id"),
+    Index(None, "trace_id", "subject_id", "id"),
+    Index(None, "sticky_key", "subject_id", "id"),
+    Index(None, "name", "subject_id", "id"),
     Index(None, "subject_id", "id"),
 )

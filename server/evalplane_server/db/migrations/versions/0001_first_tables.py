@@ -60,18 +60,24 @@ def upgrade() -> None:
         ),
     )
     op.create_index(
-        op.f("feedback_subject_id_id_index"), "feedback", ["subject_id", "id"], unique=False
-    )
-    op.create_index(
-        op.f("feedback_subject_id_sticky_key_id_index"),
+        op.f("feedback_name_subject_id_id_index"),
         "feedback",
-        ["subject_id", "sticky_key", "id"],
+        ["name", "subject_id", "id"],
         unique=False,
     )
     op.create_index(
-        op.f("feedback_subject_id_trace_id_id_index"),
+        op.f("feedback_sticky_key_subject_id_id_index"),
         "feedback",
-        ["subject_id", "trace_id", "id"],
+        ["sticky_key", "subject_id", "id"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("feedback_subject_id_id_index"), "feedback", ["subject_id", "id"], unique=False
+    )
+    op.create_index(
+        op.f("feedback_trace_id_subject_id_id_index"),
+        "feedback",
+        ["trace_id", "subject_id", "id"],
         unique=False,
     )
     op.create_table(
@@ -246,11 +252,47 @@ def upgrade() -> None:
         ),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("traces_arrived_at_index"), "traces", ["arrived_at"], unique=False)
+    op.create_index(
+        "traces_dev_index",
+        "traces",
+        ["project_id", "id"],
+        unique=False,
+        sqlite_where=sa.text("experiment_id + 0 IS NOT NULL AND split = 1"),
+        postgresql_where=sa.text("experiment_id + 0 IS NOT NULL AND split = 1"),
+    )
     op.create_index(
         op.f("traces_experiment_id_id_index"), "traces", ["experiment_id", "id"], unique=False
     )
     op.create_index(
-        op.f("traces_project_id_id_index"), "traces", ["project_id", "id"], unique=False
+        "traces_failed_index",
+        "traces",
+        ["project_id", "id"],
+        unique=False,
+        sqlite_where=sa.text("failed"),
+        postgresql_where=sa.text("failed"),
+    )
+    op.create_index(
+        "traces_holdout_index",
+        "traces",
+        ["project_id", "id"],
+        unique=False,
+        sqlite_where=sa.text("split = 2"),
+        postgresql_where=sa.text("split = 2"),
+    )
+    op.create_index(
+        op.f("traces_name_project_id_id_index"),
+        "traces",
+        ["name", "project_id", "id"],
+        unique=False,
+    )
+    op.create_index(
+        "traces_production_index",
+        "traces",
+        ["project_id", "id"],
+        unique=False,
+        sqlite_where=sa.text("experiment_id + 0 IS NULL"),
+        postgresql_where=sa.text("experiment_id + 0 IS NULL"),
     )
     op.create_index(op.f("traces_session_id_index"), "traces", ["session", "id"], unique=False)
     op.create_table(
