@@ -49,6 +49,7 @@ def live_in(api, webhook_url):
     other = api.with_key(keys["other"])
     other.CreateVersion(subject=DESK, content_json='"theirs"', live=True)
     other.import_items([item("theirs")])
+    api.CreateSignInLink()
     api.SetPrice(price={"model": "house-model", "input": 1.5, "output": 6})
     api.SetPolicy(toml='protected = ["tools"]')
 

@@ -10,9 +10,9 @@ from typing import Any
 import sqlalchemy
 from sqlalchemy import URL, ColumnElement, Connection, LargeBinary, Table, cast, exc, func, select
 
-from evalplane.errors import Unavailable
+from evalplane.errors import InvalidInput, Unavailable
 from evalplane_server.db.database import _checked
-from evalplane_server.db.engines import PostgresEngine, _SqliteThreads
+from evalplane_server.db.engines import Mode, PostgresEngine, _SqliteThreads
 from evalplane_server.db.transaction import Transaction
 
 _GIVEN_OUT = sqlalchemy.table("sqlite_sequence", *map(sqlalchemy.column, ("name", "seq")))
@@ -22,8 +22,11 @@ class Store:
     """Runs one long transaction on the caller's thread, so that Ctrl-C rolls it back."""
 
     def __init__(self, url: str | None, sqlite_file: Path) -> None:
+        parsed = _checked(url) if url else None
+        if parsed and "@" in (parsed.host or ""):  # so `name` would show the password's end
+            raise InvalidInput("the database's URL has more than one @; write the others as %40")
         # As behind PgBouncer, which is right without it too.
-        self._postgres = PostgresEngine(_checked(url), True, None) if url else None
+        self._postgres = PostgresEngine(parsed, True, None) if parsed else None
         self._sqlite_file = sqlite_file
         self.name = self._postgres.name if self._postgres else str(sqlite_file)
 
@@ -68,7 +71,7 @@ async def _on_postgres(
         work(Transaction(connection))
 
     try:
-        await engine.run(patiently, writes)
+        await engine.run(patiently, Mode.WRITE if writes else Mode.READ)
     finally:
         await engine.close()
 

@@ -17,7 +17,7 @@ from evalplane_server.datasets.tables import datasets, items
 from evalplane_server.db import metadata, revisions
 from evalplane_server.versions.tables import versions
 from tests.support import lived_in
-from tests.support.postgres import find_programs
+from tests.support.postgres import find_programs, free_port
 from tests.support.processes import EVALPLANE
 from tests.support.raw import SUBJECT, item, refused
 from tests.support.sites import Site
@@ -260,6 +260,12 @@ def test_move_from_under_a_running_server_is_refused(cli, movable, target, monke
 def test_backup_of_nothing_is_refused_and_makes_nothing(cli, target, tmp_path):
     assert " no " in cli("database backup b", *target.options).error
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("password", ["hunter2", "x@hunter2"])
+def test_error_shows_no_password(cli, password):
+    url = f"postgresql://user:{password}@127.0.0.1:{free_port()}/none"
+    assert "hunter2" not in cli("database backup b --database", url).error
 
 
 def test_backup_overwrites_only_a_backup_and_only_when_told_to(cli, movable):
