@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncGenerator
 from datetime import timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, case, func, select
 
 from evalplane.errors import NotFound
 from evalplane.v1 import experiments_pb2 as pb
@@ -22,22 +22,26 @@ from evalplane_server.versions import catalog as versions
 PROGRESS_SECONDS = 0.25
 
 _OPEN = select(func.count()).where(open_runs.c.experiment_id == experiments.c.id).scalar_subquery()
+# Until a vacuum, counting no open runs still passes over every one that there has been.
+_UNFINISHED = case((experiments.c.state == pb.EXPERIMENT_STATE_DONE, 0), else_=_OPEN)
 _DESCRIBED = (
     select(
         experiments,
         subjects.subjects.c.name.label("subject"),
         datasets.c.name.label("dataset"),
-        (experiments.c.cursor - _OPEN).label("finished_runs"),
+        (experiments.c.cursor - _UNFINISHED).label("finished_runs"),
         demand.IS_SERVED.label("is_served"),
     )
     .join(subjects.subjects, subjects.subjects.c.id == experiments.c.subject_id)
     .join(datasets, datasets.c.id == experiments.c.dataset_id)
 )
+_FIND = _DESCRIBED.where(
+    experiments.c.project_id == bindparam("project"), experiments.c.id == bindparam("experiment")
+)
 
 
 def find(tx: Transaction, project_id: int, experiment_id: int) -> Row:
-    this = (experiments.c.project_id == project_id) & (experiments.c.id == experiment_id)
-    if row := tx.first(_DESCRIBED.where(this)):
+    if row := tx.first(_FIND, project=project_id, experiment=experiment_id):
         return row
     raise NotFound(f"there is no experiment {experiment_id}; see `evalplane experiment list`")
 
@@ -75,6 +79,11 @@ async def watch(db: Database, project_id: int, experiment_id: int) -> AsyncGener
 
 def has_ended(experiment: Row) -> bool:
     return experiment.ended_at is not None
+
+
+def was_resumed(tx: Transaction, experiment: Row) -> bool:
+    """Since this row was read."""
+    return bool(find(tx, experiment.project_id, experiment.id).resumes != experiment.resumes)
 
 
 def message(row: Row) -> pb.Experiment:

@@ -23,9 +23,10 @@ def report(results: Results, versions: list[int], policy: Policy, fewest_items: 
     built = pb.Report(code_revisions=sorted(filter(None, results.code_revisions)))
     names = results.score_names()
     for name in sorted(names[: limits.SCORES_PER_RUN]):
-        if items_with(~np.isnan(results.values(name))) < fewest_items:
+        values = results.values(name)
+        if items_with(~np.isnan(values)) < fewest_items:
             continue
-        trials, scale = results.arms(name), policy.scale_of(name, names)
+        trials, scale = results.as_arms(values), policy.scale_of(name, names)
         assessment = stats.assess(trials[0], trials[1] if trials[1:] else None, scale)
         summaries = (assessment.candidate, assessment.baseline)
         for arm, arm_trials, summary in zip(arms, trials, summaries, strict=False):
@@ -72,7 +73,7 @@ def _score(
 ) -> pb.ScoreSummary:
     score = pb.ScoreSummary(name=name, items=summary.items, invalid=summary.invalid)
     if summary.items >= fewest_items:
-        valid = (~np.isnan(trials.values) | trials.agent_failed).sum(axis=1)
+        valid = stats.count_per_item(~np.isnan(trials.values) | trials.agent_failed)
         recovered = items_with(trials.agent_failed & trials.scored)
         score.MergeFrom(
             pb.ScoreSummary(

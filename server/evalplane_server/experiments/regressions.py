@@ -1,95 +1,104 @@
 """The items on which the candidate did worse."""
 
 import asyncio
-from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evalplane.errors import InvalidInput, WrongState
-from evalplane.free_text import quoted
+from evalplane.free_text import check_label
 from evalplane.v1 import experiments_pb2 as pb
-from evalplane_server import stats
 from evalplane_server.access import Sight
 from evalplane_server.db import Database, Row, Transaction
-from evalplane_server.experiments import catalog, results, runs
+from evalplane_server.experiments import catalog, memory, ranking, results, runs
 from evalplane_server.experiments.plan import Layout
+from evalplane_server.experiments.ranking import Ranking
 from evalplane_server.paging import Page
 from evalplane_server.policies.policy import Policy
 
 
-@dataclass(frozen=True)
-class _Ranking:
-    score: str
-    positions: NDArray[np.intp]  # worst first
-    candidate: NDArray[np.float64]
-    baseline: NDArray[np.float64]
-
-
 class Regressions:
+    """A page token is the last item's place in the ranking, and its position in the plan."""
+
     def __init__(self, db: Database) -> None:
         self._db = db
-        # Ranking reads every run, so the next page reuses it.
-        self._latest: tuple[object, _Ranking] | None = None
 
     async def list(
         self, sight: Sight, request: pb.ListRegressionsRequest
     ) -> pb.ListRegressionsResponse:
-        page = Page.of(request)
-        experiment = await self._db.read(catalog.find, sight.project_id, request.id)
-        sight.require(experiment.split, f"the items of experiment {experiment.id}")
-        if experiment.baseline is None:
-            raise WrongState(f"experiment {experiment.id} has no baseline to do worse than")
-        key = (experiment.id, experiment.resumes, experiment.finished_runs, request.score)
-        latest = self._latest
-        if latest is None or latest[0] != key:
-            policy = Policy.from_json(experiment.policy_json)
-            loaded = await results.load(self._db, experiment)
-            latest = self._latest = (
-                key,
-                await asyncio.to_thread(_rank, loaded, policy, request.score),
-            )
-        return await self._db.read(_page, sight, experiment, latest[1], page)
+        page, score = Page.of(request, key_parts=2), request.score
+        if score:
+            check_label(score, "the score name")
+        experiment, answer = await self._db.read(_from_kept, sight, request, page)
+        if answer:
+            return answer
+        whole = await ranked(self._db, experiment, score)
+        start = _start(whole, page)
+        if start is None:
+            raise InvalidInput("the list has changed since that page_token; start again without it")
+        return await self._db.read(_page, sight, experiment, whole, start, page)
 
 
-def _rank(loaded: results.Results, policy: Policy, score: str) -> _Ranking:
-    names = loaded.score_names()
-    if not score and len(primary := policy.primary_candidates(names) or names) <= 1:
-        score = "".join(primary)
-    elif score not in names:
-        problem = f"no run has the score {quoted(score)}" if score else "name a score (--score)"
-        raise InvalidInput(f"{problem}; the scores are {', '.join(names[:20]) or 'none'}")
-    (candidate, baseline), scale = loaded.arms(score), policy.scale_of(score, names)
-    worse = stats.regressions(candidate, baseline, scale)
-    # An item joins the list once all its runs are in, so that its place never moves.
-    is_complete = np.asarray(loaded.status.all(axis=(1, 2)))
-    worse = worse[is_complete[worse]]
-    means = (arm[worse] for arm in stats.item_means(candidate, baseline, scale))
-    return _Ranking(score, worse + loaded.positions.start, *means)
+async def ranked(db: Database, experiment: Row, score: str) -> Ranking:
+    async def work() -> Ranking:
+        loaded, policy = (
+            await results.load(db, experiment),
+            Policy.from_json(experiment.policy_json),
+        )
+        whole = await asyncio.to_thread(ranking.rank, loaded, policy, score)
+        if _is_keepable(experiment):
+            await db.write(ranking.keep, experiment, whole)
+        return whole
+
+    return await memory.of(db).shared(experiment, ("ranking", score), work)
+
+
+def _is_keepable(experiment: Row) -> bool:
+    return catalog.has_ended(experiment) and memory.is_large(experiment)
+
+
+def _from_kept(
+    tx: Transaction, sight: Sight, request: pb.ListRegressionsRequest, page: Page
+) -> tuple[Row, pb.ListRegressionsResponse | None]:
+    experiment = catalog.find(tx, sight.project_id, request.id)
+    sight.require(experiment.split, f"the items of experiment {experiment.id}")
+    if experiment.baseline is None:
+        raise WrongState(f"experiment {experiment.id} has no baseline to do worse than")
+    last = min(page.after[0], experiment.item_count) if page.after else 0
+    places = range(last, last + page.size + 2)
+    stretch = _is_keepable(experiment) and ranking.kept(tx, experiment, request.score, places)
+    # A token from before the end can name a place that its item has since left.
+    start = _start(stretch, page) if stretch else None
+    if not stretch or start is None or stretch.first_place + start > last + 1:
+        return experiment, None
+    return experiment, _page(tx, sight, experiment, stretch, start, page)
+
+
+def _start(stretch: Ranking, page: Page) -> int | None:
+    """The index in the stretch at which the page begins."""
+    if not page.after:
+        return 0
+    (found,) = np.nonzero(stretch.places["position"] == page.after[1])
+    return int(found[0]) + 1 if found.size else None
 
 
 def _page(
-    tx: Transaction, sight: Sight, experiment: Row, ranking: _Ranking, page: Page
+    tx: Transaction, sight: Sight, experiment: Row, stretch: Ranking, start: int, page: Page
 ) -> pb.ListRegressionsResponse:
-    start = 0
-    if page.after:
-        (places,) = np.nonzero(ranking.positions == page.after[0])
-        if not places.size:
-            raise InvalidInput("the list has changed since that page_token; start again without it")
-        start = int(places[0]) + 1
-    candidates: list[int] = ranking.positions[start : start + page.size + 1].tolist()
-    sizes = runs.item_sizes(tx, experiment, set(candidates))
-    positions, token = page.cut(candidates, str, sizes.__getitem__)
-    found = runs.items_at(tx, sight, experiment, set(positions))
+    following = stretch.places[start : start + page.size + 1].tolist()
+    rows = [(place, *row) for place, row in enumerate(following, stretch.first_place + start)]
+    sizes = runs.item_sizes(tx, experiment, {row[1] for row in rows})
+    shown, token = page.cut(rows, lambda row: f"{row[0]}.{row[1]}", lambda row: sizes[row[1]])
+    found = runs.items_at(tx, sight, experiment, {row[1] for row in shown})
+    layout = Layout.of(experiment)
     regressions = [
         pb.Regression(
             item=found[position],
-            candidate=ranking.candidate[place],
-            baseline=ranking.baseline[place],
-            runs=Layout.of(experiment).runs_of(position),
+            candidate=candidate,
+            baseline=baseline,
+            runs=layout.runs_of(position),
         )
-        for place, position in enumerate(positions, start)
+        for _, position, candidate, baseline in shown
     ]
     return pb.ListRegressionsResponse(
-        score=ranking.score, regressions=regressions, next_page_token=token
+        score=stretch.score, regressions=regressions, next_page_token=token
     )

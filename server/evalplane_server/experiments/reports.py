@@ -8,7 +8,7 @@ from evalplane.v1 import experiments_pb2 as pb
 from evalplane_server.access import Sight
 from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
 from evalplane_server.db import Database, Row, Transaction
-from evalplane_server.experiments import catalog, figures, results
+from evalplane_server.experiments import catalog, figures, memory, results
 from evalplane_server.experiments.tables import reports
 from evalplane_server.policies.policy import Policy
 
@@ -16,11 +16,11 @@ from evalplane_server.policies.policy import Policy
 async def get(db: Database, sight: Sight, experiment_id: int) -> pb.GetReportResponse:
     while True:
         experiment = await db.read(catalog.find, sight.project_id, experiment_id)
-        if report := await _report(db, experiment, sight.sees(experiment.split)):
+        if report := await report_of(db, experiment, sight.sees(experiment.split)):
             return pb.GetReportResponse(experiment=catalog.message(experiment), report=report)
 
 
-async def _report(db: Database, experiment: Row, unsealed: bool) -> pb.Report | None:
+async def report_of(db: Database, experiment: Row, unsealed: bool) -> pb.Report | None:
     """None if the experiment was resumed while its results were being read."""
     if experiment.proposal_id is None:
         is_settled = catalog.has_ended(experiment)
@@ -30,14 +30,21 @@ async def _report(db: Database, experiment: Row, unsealed: bool) -> pb.Report | 
     if not (is_settled or unsealed):
         return pb.Report(withheld=f"a holdout's figures are shown only {when}")
 
-    if not is_settled:
-        report = await _compute(db, experiment, unsealed)
-    elif kept := await db.read(_kept, experiment, unsealed):
-        report = pb.Report.FromString(kept)
-    else:
-        report = await _compute(db, experiment, unsealed)
-        if not await db.write(_keep, experiment, unsealed, report):
+    is_final = is_settled or catalog.has_ended(experiment)
+
+    async def work() -> bytes | None:
+        report = (await _compute(db, experiment, unsealed)).SerializeToString()
+        if is_final and not await db.write(_keep, experiment, unsealed, report):
             return None
+        if catalog.has_ended(experiment) and memory.is_large(experiment):
+            memory.of(db).has_seen_an_end.set()
+        return report
+
+    found = await db.read(_kept, experiment, unsealed) if is_final else None
+    found = found or await memory.of(db).shared(experiment, ("report", unsealed), work)
+    if found is None:
+        return None
+    report = pb.Report.FromString(found)
     if not report.withheld and (caution := _caution(experiment)):
         report.notes.append(caution)
     return report
@@ -46,7 +53,7 @@ async def _report(db: Database, experiment: Row, unsealed: bool) -> pb.Report | 
 async def _compute(db: Database, experiment: Row, unsealed: bool) -> pb.Report:
     loaded = await results.load(db, experiment, experiment.looked_at_items or None)
     fewest_items = 0 if unsealed else FEWEST_ITEMS_SHOWN
-    if loaded.paired_items() < fewest_items:
+    if fewest_items and loaded.paired_items() < fewest_items:
         return pb.Report(
             withheld=f"a holdout's figures are shown only over {fewest_items} items or more"
         )
@@ -82,9 +89,9 @@ def _kept(tx: Transaction, experiment: Row, unsealed: bool) -> bytes | None:
     return kept
 
 
-def _keep(tx: Transaction, experiment: Row, unsealed: bool, report: pb.Report) -> bool:
-    if catalog.find(tx, experiment.project_id, experiment.id).resumes != experiment.resumes:
+def _keep(tx: Transaction, experiment: Row, unsealed: bool, report: bytes) -> bool:
+    if catalog.was_resumed(tx, experiment):
         return False
-    row = _key(experiment, unsealed) | {"report": report.SerializeToString()}
+    row = _key(experiment, unsealed) | {"report": report}
     tx.execute(tx.upsert(reports).values(row).on_conflict_do_nothing())
     return True

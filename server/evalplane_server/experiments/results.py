@@ -1,40 +1,54 @@
 """An experiment's results without their payloads, as arrays by item, arm and trial."""
 
 import asyncio
-import json
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import select
 
-from evalplane.v1 import experiments_pb2 as pb
 from evalplane_server import stats
-from evalplane_server.db import Database, Row, Transaction
+from evalplane_server.db import Database, Row
+from evalplane_server.experiments import blocks, memory
+from evalplane_server.experiments.blocks import Block
 from evalplane_server.experiments.plan import Layout
-from evalplane_server.experiments.tables import failed_attempts, runs
 
-_RUNS_PER_READ = 10_000
+RUNS_PER_BLOCK = 10_000
+# One block is unpacked while the database gathers the next.
+_READERS = 2
 
 
 class Results:
-    """Covers some consecutive positions of the plan. NaN is a value that was not measured."""
+    """Covers some consecutive positions of the plan. NaN is a value that was not measured.
 
-    def __init__(self, layout: Layout, positions: range) -> None:
+    An array of floats is put together each time that it is asked for, so that few exist at once.
+    """
+
+    def __init__(self, layout: Layout, positions: range, parts: Sequence[Block] = ()) -> None:
         self.layout = layout
         self.positions = positions
-        shape = (len(positions), layout.arms, layout.trials)
-        self.status = np.zeros(shape, np.int8)  # 0 until the run has finished
-        self.agent_failed = np.zeros(shape, bool)
-        self.tokens, self.cost_usd, self.seconds = (np.full(shape, np.nan) for _ in range(3))
+        self._blocks = parts
+        self.status = self._joined(lambda block: block.status, np.int8(0))  # 0 until finished
+        self.agent_failed = self._joined(lambda block: block.agent_failed, np.False_)
         self.code_revisions: Counter[str] = Counter()
-        # Kept sparse, because a grader may name its scores after the item.
-        self._scores: dict[str, tuple[array[int], array[float]]] = defaultdict(
-            lambda: (array("q"), array("d"))
-        )
+        scored: Counter[str] = Counter()
+        for block in parts:
+            self.code_revisions.update(block.code_revisions)
+            scored.update(block.scored_runs)
+        self._score_names = sorted(scored, key=lambda name: (-scored[name], name))
+
+    @property
+    def tokens(self) -> NDArray[np.float64]:
+        return self._joined(lambda block: block.measures["tokens"])
+
+    @property
+    def cost_usd(self) -> NDArray[np.float64]:
+        return self._joined(lambda block: block.measures["cost_usd"])
+
+    @property
+    def seconds(self) -> NDArray[np.float64]:
+        return self._joined(lambda block: block.measures["seconds"])
 
     def paired_items(self) -> int:
         """How many items have a finished run in every arm."""
@@ -42,14 +56,10 @@ class Results:
 
     def score_names(self) -> list[str]:
         """The most widely scored first."""
-        return sorted(self._scores, key=lambda name: (-len(self._scores[name][0]), name))
+        return self._score_names
 
     def values(self, score: str) -> NDArray[np.float64]:
-        values = np.full(self.status.shape, np.nan)
-        if score in self._scores:
-            numbers, scored = self._scores[score]
-            values[self._cells(np.asarray(numbers))] = scored
-        return values
+        return self._joined(lambda block: block.values(score))
 
     def arms(self, score: str) -> list[stats.Trials]:
         return self.as_arms(self.values(score))
@@ -60,47 +70,16 @@ class Results:
             for arm in range(self.layout.arms)
         ]
 
-    def add(self, finished: Sequence[Row], earlier_attempts: Sequence[Row]) -> None:
-        if not finished:
-            return
-        numbers, status, failed, revisions, scores, seconds, *usage = zip(*finished, strict=True)
-        cells = self._cells(np.array(numbers))
-        self.status[cells] = status
-        self.agent_failed[cells] = failed
-        self.seconds[cells] = np.array(seconds, float)
-        self.code_revisions.update(revisions)
-        self._add_usage(numbers, *usage)
-        if earlier_attempts:
-            self._add_usage(*zip(*earlier_attempts, strict=True))
-
-        # Most runs share their scores' text with many others, so each text is parsed once.
-        runs_by_text = defaultdict(list)
-        for number, run_status, text in zip(numbers, status, scores, strict=True):
-            if run_status == pb.RUN_STATUS_COMPLETED:
-                runs_by_text[text].append(number)
-        for text, alike in runs_by_text.items():
-            for name, value in json.loads(text).items():
-                scored_runs, values = self._scores[name]
-                if value is not None:
-                    scored_runs.extend(alike)
-                    values.extend([value] * len(alike))
-
-    def _cells(self, numbers: NDArray[Any]) -> tuple[NDArray[Any], ...]:
-        position, arm, trial = self.layout.locate(numbers)
-        return position - self.positions.start, arm, trial
-
-    def _add_usage(self, numbers: Sequence[int], *usage: Sequence[Any]) -> None:
-        input_tokens, output_tokens, cost_usd = (np.array(column, float) for column in usage)
-        for total, spent in (
-            (self.tokens, input_tokens),
-            (self.tokens, output_tokens),
-            (self.cost_usd, cost_usd),
-        ):
-            measured = ~np.isnan(spent)
-            if measured.any():
-                cells = self._cells(np.array(numbers)[measured])
-                total[cells] = np.nan_to_num(total[cells])
-                np.add.at(total, cells, spent[measured])
+    def _joined(
+        self, column: Callable[[Block], NDArray[Any] | None], absent: Any = np.nan
+    ) -> NDArray[Any]:
+        arms, trials = self.layout.arms, self.layout.trials
+        joined, start = np.full(len(self.positions) * arms * trials, absent), 0
+        for block in self._blocks:
+            if (values := column(block)) is not None:
+                joined[start : start + block.size] = values
+            start += block.size
+        return joined.reshape(-1, arms, trials)
 
 
 async def load(db: Database, experiment: Row, items: int | None = None) -> Results:
@@ -108,41 +87,46 @@ async def load(db: Database, experiment: Row, items: int | None = None) -> Resul
     layout = Layout.of(experiment)
     if items is None:
         items = layout.items_below(experiment.cursor)
-    results = Results(layout, range(layout.required, layout.required + items))
-    return await _fill(db, experiment, results, layout.runs_through(0), layout.runs_through(items))
+    return await _load(db, experiment, range(layout.required, layout.required + items))
 
 
 async def load_required(db: Database, experiment: Row) -> Results:
-    layout = Layout.of(experiment)
-    results = Results(layout, range(layout.required))
-    return await _fill(db, experiment, results, 0, layout.runs_through(0))
+    return await _load(db, experiment, range(experiment.required_items))
 
 
-async def _fill(db: Database, experiment: Row, results: Results, first: int, end: int) -> Results:
-    """Read in short transactions."""
-    for start in range(first, end, _RUNS_PER_READ):
-        rows = await db.read(_read, experiment.id, start, min(start + _RUNS_PER_READ, end) - 1)
-        await asyncio.to_thread(results.add, *rows)
-    return results
+async def _load(db: Database, experiment: Row, positions: range) -> Results:
+    """Read, in short transactions, only the blocks that this server does not have whole."""
+    layout, known = Layout.of(experiment), memory.of(db).blocks_of(experiment)
+    spans = list(_spans(layout, positions, known))
+    found = {span: known[span.start] for span in spans if _is_known(span, known)}
+    missing = iter([span for span in spans if span not in found])
+
+    async def read_missing() -> None:
+        for span in missing:
+            numbers = range(_first_run(layout, span.start), _first_run(layout, span.stop))
+            columns = await db.read(blocks.read, experiment, numbers)
+            found[span] = block = await asyncio.to_thread(Block, layout, span, columns)
+            if block.runs == len(numbers):
+                known.setdefault(span.start, block)
+
+    await asyncio.gather(*(read_missing() for _ in range(_READERS)))
+    memory.of(db).trim()
+    return Results(layout, positions, [found[span] for span in spans])
 
 
-def _read(
-    tx: Transaction, experiment_id: int, first: int, last: int
-) -> tuple[Sequence[Row], Sequence[Row]]:
-    finished = select(
-        *(runs.c.number, runs.c.status, runs.c.agent_failed, runs.c.code_revision),
-        *(runs.c.scores_json, runs.c.seconds),
-        *(runs.c.input_tokens, runs.c.output_tokens, runs.c.cost_usd),
-    ).where(runs.c.experiment_id == experiment_id, runs.c.number.between(first, last))
-    earlier = failed_attempts.c
-    last_attempt = select(runs.c.attempt).where(
-        runs.c.experiment_id == earlier.experiment_id, runs.c.number == earlier.number
-    )
-    paid_for_too = select(
-        earlier.number, earlier.input_tokens, earlier.output_tokens, earlier.cost_usd
-    ).where(
-        earlier.experiment_id == experiment_id,
-        earlier.number.between(first, last),
-        earlier.attempt < last_attempt.scalar_subquery(),
-    )
-    return tx.all(finished), tx.all(paid_for_too)
+def _spans(layout: Layout, positions: range, known: dict[int, Block]) -> Iterator[range]:
+    most, start = max(1, RUNS_PER_BLOCK // (layout.arms * layout.trials)), positions.start
+    while start < positions.stop:
+        stop = known[start].positions.stop if start in known else start + most
+        yield range(start, min(stop, positions.stop))
+        start = stop
+
+
+def _is_known(span: range, known: dict[int, Block]) -> bool:
+    return span.start in known and known[span.start].positions == span
+
+
+def _first_run(layout: Layout, position: int) -> int:
+    if position < layout.required:
+        return position * layout.trials
+    return layout.runs_through(position - layout.required)

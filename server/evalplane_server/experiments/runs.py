@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, bindparam, func, select
+from sqlalchemy import BigInteger, bindparam, func, literal_column, select
 
 from evalplane.errors import InvalidInput
 from evalplane.v1 import experiments_pb2 as pb
@@ -129,7 +129,8 @@ def _page_of_numbers(
     if request.status:
         if request.status not in pb.RunStatus.values():
             raise InvalidInput(f"the status {request.status} is unknown")
-        query = query.where(runs.c.status == request.status)
+        # Spelled out, or a plan that is made once for every status cannot use the partial index.
+        query = query.where(runs.c.status == literal_column(f"{request.status:d}"))
     if request.numbers:
         query = query.where(runs.c.number.in_(list(request.numbers)))
     page, layout = Page.of(request), Layout.of(experiment)

@@ -19,7 +19,7 @@ from evalplane_server.background import every
 from evalplane_server.datasets import importing
 from evalplane_server.datasets.servicer import DatasetServicer
 from evalplane_server.db import Database, Transaction, open_database
-from evalplane_server.experiments import demand
+from evalplane_server.experiments import demand, preparing
 from evalplane_server.experiments.servicer import ExperimentServicer
 from evalplane_server.leases import expiry
 from evalplane_server.leases.conversation import Conversations
@@ -155,6 +155,7 @@ async def _in_background(
         dispatcher.run(),
         decider.run(db),
         sending.run(db),
+        preparing.run(db),
         every(expiry.interval(lease), lambda: db.write(expiry.expire_leases, lease)),
         every(demand.PATIENCE_SECONDS / 8, dispatcher.note_demand),
         every(2, calls.end_revoked, revocation),

@@ -18,7 +18,7 @@ from evalplane_server.stats.sequential import (
 )
 from evalplane_server.stats.student import t_interval
 from evalplane_server.stats.summary import Summary, summarize
-from evalplane_server.stats.trials import Trials, mean_per_item
+from evalplane_server.stats.trials import Trials, count_per_item, mean_per_item
 
 __all__ = [
     "Assessment",
@@ -36,6 +36,7 @@ __all__ = [
     "bounded_interval",
     "compare",
     "conditional_power",
+    "count_per_item",
     "detectable_gain",
     "gains",
     "item_means",

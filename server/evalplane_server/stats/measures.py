@@ -22,6 +22,6 @@ def measure(values: Values) -> Measure | None:
     measured = runs[~np.isnan(runs)]
     if not measured.size:
         return None
-    median, p90 = np.percentile(measured, [50, 90])
     total = float(measured.sum())
+    median, p90 = np.percentile(measured, [50, 90], overwrite_input=True)
     return Measure(measured.size, total / measured.size, float(median), float(p90), total)

@@ -74,5 +74,8 @@ def _shared_scale(candidate: Trials, baseline: Trials, scale: Scale) -> Scale:
 def _gain_per_item(candidate_runs: Floats, baseline_runs: Floats, scale: Scale) -> Floats:
     gain = scale.sign * (mean_per_item(candidate_runs) - mean_per_item(baseline_runs))
     # The same scores summed in another order must not make a win or a loss.
-    largest = np.fmax.reduce(np.abs(np.hstack([candidate_runs, baseline_runs])), axis=1, initial=0)
-    return np.where(np.abs(gain) <= ROUNDING * largest, 0.0, gain).clip(-scale.width, scale.width)
+    largest = np.fmax.reduce(np.abs(candidate_runs), axis=1, initial=0)
+    np.fmax(largest, np.fmax.reduce(np.abs(baseline_runs), axis=1, initial=0), out=largest)
+    largest *= ROUNDING
+    gain[np.abs(gain) <= largest] = 0.0
+    return gain.clip(-scale.width, scale.width, out=gain)

@@ -9,7 +9,7 @@ from evalplane_server.stats.interval import Interval
 from evalplane_server.stats.numerics import Floats
 from evalplane_server.stats.scale import Scale
 from evalplane_server.stats.student import t_interval
-from evalplane_server.stats.trials import Trials, mean_per_item, widen
+from evalplane_server.stats.trials import Trials, count_per_item, mean_per_item, widen
 
 
 @dataclass(frozen=True)
@@ -32,24 +32,27 @@ def summarize(trials: Trials, scale: Scale, *, widened: Scale | None = None) -> 
     widened = widened or widen(scale, trials)
     out_of_bounds = widened != scale
     invalid = int(trials.invalid.sum())
-    runs = trials.counted(widened.worst)
-    means = _means_of_valid_items(runs, widened)
-    if not means.size:
+    # One array of runs at a time: each takes 8 MB for a million.
+    means = _means_of_valid_items(trials.counted(widened.worst), widened)
+    if not (items := means.size):
         return Summary(0, invalid, None, None, (), None, out_of_bounds)
-
     mean = float(means.mean().clip(widened.low, widened.high))
+    interval = (
+        t_interval(means) if out_of_bounds else bounded_interval(means, scale.low, scale.high)
+    )
+    del means
+
     after_retries = mean
     if trials.agent_failed.any():
-        retried = trials.after_retries(widened.worst)
-        after_retries = float(_means_of_valid_items(retried, widened).mean())
+        after_retries = float(
+            _means_of_valid_items(trials.after_retries(widened.worst), widened).mean()
+        )
     return Summary(
-        items=means.size,
+        items=items,
         invalid=invalid,
         mean=mean,
-        interval=(
-            t_interval(means) if out_of_bounds else bounded_interval(means, scale.low, scale.high)
-        ),
-        pass_k=() if out_of_bounds else _pass_k(runs, scale),
+        interval=interval,
+        pass_k=() if out_of_bounds else _pass_k(trials, scale),
         mean_after_retries=after_retries if abs(after_retries - mean) > scale.rounding else None,
         out_of_bounds=out_of_bounds,
     )
@@ -57,18 +60,24 @@ def summarize(trials: Trials, scale: Scale, *, widened: Scale | None = None) -> 
 
 def _means_of_valid_items(runs: Floats, scale: Scale) -> Floats:
     means = mean_per_item(runs)
-    return means[~np.isnan(means)].clip(scale.low, scale.high)
+    del runs
+    means = means[~np.isnan(means)]
+    return means.clip(scale.low, scale.high, out=means)
 
 
-def _pass_k(runs: Floats, scale: Scale) -> tuple[float, ...]:
+def _pass_k(trials: Trials, scale: Scale) -> tuple[float, ...]:
     """For each k, the mean of C(passes, k) / C(valid, k) over the items with k valid trials."""
-    valid = (~np.isnan(runs)).sum(axis=1)
-    passes = (np.abs(runs - scale.best) <= scale.rounding).sum(axis=1)
-    chances = np.ones(len(runs))
+    shortfalls = trials.counted(scale.worst)
+    shortfalls -= scale.best
+    valid = count_per_item(~np.isnan(shortfalls))
+    passes = count_per_item(np.abs(shortfalls, out=shortfalls) <= scale.rounding)
+    del shortfalls
+    chances = np.ones(len(valid))
     pass_k = []
     for drawn in range(valid.max()):
         enough = valid > drawn
-        valid, passes = valid[enough], passes[enough]
-        chances = chances[enough] * np.maximum(passes - drawn, 0) / (valid - drawn)
+        valid, passes, chances = valid[enough], passes[enough], chances[enough]
+        chances *= np.maximum(passes - drawn, 0)
+        chances /= valid - drawn
         pass_k.append(float(chances.mean()))
     return tuple(pass_k)

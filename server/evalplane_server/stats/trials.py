@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evalplane_server.stats.numerics import Flags, Floats
 from evalplane_server.stats.scale import Scale
@@ -33,11 +34,15 @@ class Trials:
 
     def counted(self, worst: float) -> Floats:
         """What each run counts as, or NaN. A retry must not hide that the agent failed."""
-        return np.where(self.finished, np.where(self.agent_failed, worst, self.values), np.nan)
+        runs = np.where(self.agent_failed, worst, self.values)
+        runs[~self.finished] = np.nan
+        return runs
 
     def after_retries(self, worst: float) -> Floats:
         """As `counted`, but a run that a retry finished has that retry's score."""
-        return np.where(self.scored, self.values, self.counted(worst))
+        runs = self.counted(worst)
+        np.copyto(runs, self.values, where=self.scored)
+        return runs
 
 
 def widen(scale: Scale, *arms: Trials) -> Scale:
@@ -54,7 +59,13 @@ def widen(scale: Scale, *arms: Trials) -> Scale:
 def mean_per_item(runs: Floats) -> Floats:
     """Each row's mean, without its NaNs; NaN where it has nothing else."""
     valid = ~np.isnan(runs)
-    totals = np.where(valid, runs, 0.0).sum(axis=1)
+    means: Floats = (runs if valid.all() else np.where(valid, runs, 0.0)).sum(axis=1, dtype=float)
     with np.errstate(invalid="ignore"):
-        means: Floats = totals / valid.sum(axis=1)
+        means /= count_per_item(valid)
     return means
+
+
+def count_per_item(runs: Flags) -> NDArray[np.int16]:
+    """Narrow, because there can be millions of items, but only a hundred trials."""
+    counts: NDArray[np.int16] = runs.sum(axis=1, dtype=np.int16)
+    return counts

@@ -141,7 +141,8 @@ class ExperimentServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def GetReport(self, request, context):
-        """The figures, over the runs that have finished.
+        """The figures, over the runs that have finished. While an experiment of 5,000 runs or more is
+        running, they and its regressions can be up to 10 seconds old.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -66,7 +66,9 @@ class ExperimentServiceStub:
         evalplane.v1.experiments_pb2.GetReportRequest,
         evalplane.v1.experiments_pb2.GetReportResponse,
     ]
-    """The figures, over the runs that have finished."""
+    """The figures, over the runs that have finished. While an experiment of 5,000 runs or more is
+    running, they and its regressions can be up to 10 seconds old.
+    """
 
     ListRuns: grpc.UnaryUnaryMultiCallable[
         evalplane.v1.experiments_pb2.ListRunsRequest,
@@ -134,7 +136,9 @@ class ExperimentServiceAsyncStub:
         evalplane.v1.experiments_pb2.GetReportRequest,
         evalplane.v1.experiments_pb2.GetReportResponse,
     ]
-    """The figures, over the runs that have finished."""
+    """The figures, over the runs that have finished. While an experiment of 5,000 runs or more is
+    running, they and its regressions can be up to 10 seconds old.
+    """
 
     ListRuns: grpc.aio.UnaryUnaryMultiCallable[
         evalplane.v1.experiments_pb2.ListRunsRequest,
@@ -216,7 +220,9 @@ class ExperimentServiceServicer(metaclass=abc.ABCMeta):
         request: evalplane.v1.experiments_pb2.GetReportRequest,
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.experiments_pb2.GetReportResponse, collections.abc.Awaitable[evalplane.v1.experiments_pb2.GetReportResponse]]:
-        """The figures, over the runs that have finished."""
+        """The figures, over the runs that have finished. While an experiment of 5,000 runs or more is
+        running, they and its regressions can be up to 10 seconds old.
+        """
 
     @abc.abstractmethod
     def ListRuns(
