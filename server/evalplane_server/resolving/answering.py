@@ -8,7 +8,7 @@ from evalplane.v1 import resolving_pb2 as pb
 from evalplane_server import subjects
 from evalplane_server.access import Caller, Role
 from evalplane_server.db import Database, Row, Transaction
-from evalplane_server.db.group_commit import GroupCommit
+from evalplane_server.db.grouping import Grouping
 from evalplane_server.resolving import bootstraps
 from evalplane_server.trials import sessions
 from evalplane_server.versions import catalog as versions
@@ -19,7 +19,7 @@ _RENEW_AFTER = Duration(seconds=int(sessions.RENEW_SECONDS))
 class Answering:
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._sessions = GroupCommit(db, for_sessions)
+        self._sessions = Grouping(db.write, for_sessions)
 
     async def resolve(self, caller: Caller, request: pb.ResolveRequest) -> pb.ResolveResponse:
         # Any other key could fill a trial with sessions of its own making.
@@ -28,7 +28,7 @@ class Answering:
             await bootstraps.offer(self._db, caller, request)
         if is_app and request.sticky_key:
             sessions.check_key(request.sticky_key)
-            return await self._sessions.write((caller.project_id, request.subject), request)
+            return await self._sessions.ask((caller.project_id, request.subject), request)
         return await self._db.read(_live, caller.project_id, request)
 
 

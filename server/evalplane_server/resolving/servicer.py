@@ -14,6 +14,7 @@ class ResolveServicer:
 
     def __init__(self, db: Database) -> None:
         self._db = db
+        self._watching = watching.Watching(db)
         self._answering = answering.Answering(db)
 
     @allow(Role.APP, Role.PROPOSER)
@@ -24,7 +25,7 @@ class ResolveServicer:
     async def WatchLive(
         self, request: pb.WatchLiveRequest, caller: Caller
     ) -> AsyncIterator[pb.WatchLiveResponse]:
-        async with aclosing(watching.watch_live(self._db, caller, request.subjects)) as changes:
+        async with aclosing(self._watching.watch_live(caller, request.subjects)) as changes:
             async for change in changes:
                 yield change
 

@@ -1,7 +1,7 @@
 from evalplane.v1 import feedback_pb2 as pb
 from evalplane_server.access import Caller, Role, allow
 from evalplane_server.db import Database
-from evalplane_server.db.group_commit import GroupCommit
+from evalplane_server.db.grouping import Grouping
 from evalplane_server.trials import feedback
 
 
@@ -10,13 +10,13 @@ class FeedbackServicer:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._sending = GroupCommit(db, feedback.send)
+        self._sending = Grouping(db.write, feedback.send)
 
     @allow(Role.APP)
     async def SendFeedback(
         self, request: pb.SendFeedbackRequest, caller: Caller
     ) -> pb.SendFeedbackResponse:
-        stored = await self._sending.write(
+        stored = await self._sending.ask(
             (caller.project_id, request.target.subject), feedback.checked(request)
         )
         return pb.SendFeedbackResponse(feedback=stored)

@@ -37,6 +37,11 @@ WITH_LIVE = subjects.BY_NAME.add_columns(*_WITHOUT_CONTENT.selected_columns).out
 )
 
 
+def topic_of(project_id: int, subject: str) -> str:
+    """As `LIVE_MOVED`, for one subject."""
+    return f"{LIVE_MOVED} {project_id} {subject}"
+
+
 def version_id(subject: str, number: int) -> str:
     return f"{subject}@{number}"
 
@@ -141,18 +146,20 @@ def list_versions(
 def make_live(tx: Transaction, subject: Row, number: int) -> None:
     """The subject must be locked, and the caller writes the audit log."""
     _change_subject(tx, subject, live_version=number)
-    tx.announce(LIVE_MOVED)
+    _announce(tx, subject)
 
 
 def revoke(tx: Transaction, subject_id: int, which: ColumnElement[bool]) -> None:
     """Move these versions' sessions to the live version. The subject must be locked."""
     table = subjects.subjects
     advance = update(table).where(table.c.id == subject_id).values(epoch=table.c.epoch + 1)
-    epoch = tx.scalar(advance.returning(table.c.epoch))
+    subject = tx.one(advance.returning(table))
     tx.execute(
-        update(versions).where(versions.c.subject_id == subject_id, which).values(revoked_in=epoch)
+        update(versions)
+        .where(versions.c.subject_id == subject_id, which)
+        .values(revoked_in=subject.epoch)
     )
-    tx.announce(LIVE_MOVED)
+    _announce(tx, subject)
 
 
 def numbered(number: int) -> ColumnElement[bool]:
@@ -167,6 +174,11 @@ def _make_live_by_hand(
     before = f"was {subject.live_version}" if subject.live_version else "the first"
     detail = f"{before}: {reason}" if reason else before
     audit.record(tx, caller, "version.set_live", version_id(subject.name, number), detail)
+
+
+def _announce(tx: Transaction, subject: Row) -> None:
+    tx.announce(LIVE_MOVED)
+    tx.announce(topic_of(subject.project_id, subject.name))
 
 
 def _change_subject(tx: Transaction, subject: Row, **values: int) -> None:

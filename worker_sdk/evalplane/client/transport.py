@@ -18,12 +18,15 @@ from evalplane.errors import EvalplaneError, Unavailable
 DEADLINE_SECONDS = 60.0
 RETRY_SECONDS = 1.5
 RETRY_PAUSE_SECONDS = 0.25
+# The first page is short, to come soon. Whoever reads past it is better off with few round trips.
+LATER_PAGE_SIZE = 1000
 
 # Done once the task that awaits this thread's call is cancelled: a thread cannot be interrupted.
 abandoned: ContextVar[Future[None]] = ContextVar("abandoned")
 
 
 class _Paged(Protocol):
+    page_size: int
     page_token: str
 
 
@@ -96,6 +99,7 @@ class Transport:
             if not page.next_page_token:
                 return
             request.page_token = page.next_page_token
+            request.page_size = LATER_PAGE_SIZE
 
     def _download(
         self,

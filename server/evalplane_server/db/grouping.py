@@ -1,13 +1,12 @@
-"""Writes small requests together: whatever gathered while the last write was in flight."""
+"""Answers small requests together: whatever gathered while the last transaction was in flight."""
 
 import asyncio
 import copy
 from collections import deque
-from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, TypeVar
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any, Generic, TypeVar
 
 from evalplane.errors import EvalplaneError, Unavailable
-from evalplane_server.db.database import Database
 from evalplane_server.db.transaction import Transaction
 
 Lane = TypeVar("Lane", bound=Hashable)
@@ -17,8 +16,11 @@ Answer = TypeVar("Answer")
 LARGEST_GROUP = 256
 
 
-class GroupCommit(Generic[Lane, Request, Answer]):
-    """An answer follows its commit. Each lane has one write in flight, and waits for no other.
+class Grouping(Generic[Lane, Request, Answer]):
+    """A group commit, given `db.write`, or a shared read, given `db.read`.
+
+    A transaction begins after its requests have come, and their answers follow its commit.
+    Each lane has one in flight, and waits for no other lane.
 
     `query` gives each request its answer, or the error that refuses it. If it raises instead,
     each request is tried alone, so none fails for its neighbour's fault.
@@ -26,19 +28,19 @@ class GroupCommit(Generic[Lane, Request, Answer]):
 
     def __init__(
         self,
-        db: Database,
+        transact: Callable[..., Awaitable[Any]],
         query: Callable[[Transaction, Lane, Sequence[Request]], Sequence[Answer | EvalplaneError]],
     ) -> None:
-        self._db = db
+        self._transact = transact
         self._query = query
         self._waiting: dict[Lane, deque[tuple[Request, asyncio.Future[Answer]]]] = {}
-        self._writers: dict[Lane, asyncio.Task[None]] = {}
+        self._emptying: dict[Lane, asyncio.Task[None]] = {}
 
-    async def write(self, lane: Lane, request: Request) -> Answer:
+    async def ask(self, lane: Lane, request: Request) -> Answer:
         answer: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         if lane not in self._waiting:
             self._waiting[lane] = deque()
-            self._writers[lane] = asyncio.create_task(self._empty(lane))
+            self._emptying[lane] = asyncio.create_task(self._empty(lane))
         self._waiting[lane].append((request, answer))
         return await answer
 
@@ -46,11 +48,11 @@ class GroupCommit(Generic[Lane, Request, Answer]):
         waiting = self._waiting[lane]
         try:
             while size := min(len(waiting), LARGEST_GROUP):
-                await self._commit(lane, [waiting.popleft() for _ in range(size)])
+                await self._answer(lane, [waiting.popleft() for _ in range(size)])
         finally:
-            del self._waiting[lane], self._writers[lane]
+            del self._waiting[lane], self._emptying[lane]
 
-    async def _commit(
+    async def _answer(
         self, lane: Lane, group: Sequence[tuple[Request, asyncio.Future[Answer]]]
     ) -> None:
         group = [(request, answer) for request, answer in group if not answer.cancelled()]
@@ -58,13 +60,13 @@ class GroupCommit(Generic[Lane, Request, Answer]):
             return
         outcomes: Sequence[Answer | Exception]
         try:
-            outcomes = await self._db.write(self._query, lane, [request for request, _ in group])
+            outcomes = await self._transact(self._query, lane, [request for request, _ in group])
         except Unavailable as outage:
             outcomes = [copy.copy(outage) for _ in group]  # each with a traceback of its own
         except Exception as error:
             if len(group) > 1:
                 for member in group:
-                    await self._commit(lane, [member])
+                    await self._answer(lane, [member])
                 return
             outcomes = [error]
         for (_, answer), outcome in zip(group, outcomes, strict=True):

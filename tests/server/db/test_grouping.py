@@ -7,7 +7,7 @@ from sqlalchemy import insert, select
 from evalplane.errors import InvalidInput, Unavailable
 from evalplane_server.access.tables import projects
 from evalplane_server.db import open_database
-from evalplane_server.db.group_commit import GroupCommit
+from evalplane_server.db.grouping import Grouping
 
 
 class Names:
@@ -16,7 +16,7 @@ class Names:
     def __init__(self, db):
         self.db, self.groups = db, []
         self.began, self.go = threading.Event(), threading.Event()
-        self._commit = GroupCommit(db, self._store)
+        self._grouping = Grouping(db.write, self._store)
 
     def _store(self, tx, lane, names):
         self.groups.append(names)
@@ -29,10 +29,10 @@ class Names:
         return [name.upper() or InvalidInput("no name") for name in names]
 
     async def behind_a_write(self, *names):
-        calls = [asyncio.create_task(self._commit.write("lane", "first"))]
+        calls = [asyncio.create_task(self._grouping.ask("lane", "first"))]
         await asyncio.to_thread(self.began.wait)
         for name in names:
-            calls.append(asyncio.create_task(self._commit.write("lane", name)))
+            calls.append(asyncio.create_task(self._grouping.ask("lane", name)))
             await asyncio.sleep(0)
         return calls
 
