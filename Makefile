@@ -3,7 +3,8 @@ BIN := .venv/bin
 STUBS := worker_sdk/evalplane/v1
 TYPESCRIPT := examples/typescript_worker
 
-.PHONY: help demo test check format generate bench robustness constraints typescript-worker breaking
+.PHONY: help demo test check format generate bench robustness constraints typescript-worker breaking \
+	stored-database
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-18s %s\n", $$1, $$2 }' Makefile
@@ -46,6 +47,9 @@ bench: .venv/installed .venv-pgqueuer/installed .venv-inspect/installed ## Measu
 
 robustness: .venv/installed typescript-worker ## Check the lease promises under 1,000 faults
 	GRPC_VERBOSITY=error $(BIN)/python -m tests.robustness $(ARGS)
+
+stored-database: .venv/installed ## Store a database of this release, for later ones to migrate
+	$(BIN)/python -m tests.server.releases.store
 
 constraints: .venv/installed ## Pin the versions that are installed now
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
