@@ -13,7 +13,11 @@ def _refuse_constant(name: str) -> NoReturn:
 
 # ASCII escapes carry NUL and half surrogates through protobuf and PostgreSQL.
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
-_decode = json.JSONDecoder(parse_constant=_refuse_constant).decode
+_decoder = json.JSONDecoder(parse_constant=_refuse_constant)
+_decode, _decode_start = _decoder.decode, _decoder.raw_decode
+
+# No shorter text can break a limit: each level takes two brackets.
+_SHORT = 2 * limits.NESTING
 
 # Equal for equal values, key order aside. Unlike `==`, it tells 1 from 1.0 and from true.
 canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
@@ -27,6 +31,8 @@ def dump(value: object, what: str) -> str:
         raise _too_deep(what) from None
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"{what} is not JSON: {error}") from None
+    if len(text) <= _SHORT:
+        return text
     if len(text) > limits.PAYLOAD_BYTES:
         # Escapes triple the size of some scripts, which must not count against the limit.
         unescaped = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
@@ -38,15 +44,22 @@ def dump(value: object, what: str) -> str:
 
 def load(text: str, what: str) -> Any:
     """Parse JSON text within the limits, or raise InvalidInput that names `what`."""
-    check_size(size(text), what)
+    if is_long := len(text) > _SHORT:
+        check_size(size(text), what)
     try:
         value = _decode(text)
     except RecursionError:
         raise _too_deep(what) from None
     except ValueError as error:
         raise InvalidInput(f"{what} is not JSON: {error}") from None
-    _check_nesting(text, value, what)
+    if is_long:
+        _check_nesting(text, value, what)
     return value
+
+
+def load_checked(text: str) -> Any:
+    """Parse text that has been through `dump` or `load`, in half the time."""
+    return _decode_start(text.lstrip())[0]
 
 
 def size(text: str) -> int:

@@ -6,32 +6,28 @@ from collections.abc import Sequence
 from evalplane import limits
 from evalplane.errors import InvalidInput
 from evalplane.free_text import check_label, quoted
-from evalplane.v1.runs_pb2 import Score, Usage
+from evalplane.v1.runs_pb2 import Usage
 
 # Sums and squares of anything smaller stay finite in a report.
 LARGEST_NUMBER = 1e100
 
 
-def check_scores(scores: Sequence[Score]) -> dict[str, float]:
-    """Return the values by name, without the unscored ones, or raise InvalidInput."""
+def check_scores(scores: Sequence[tuple[str, float | None]]) -> dict[str, float | None]:
+    """Return the values by name, with None for unscored, or raise InvalidInput."""
     if len(scores) > limits.SCORES_PER_RUN:
         raise InvalidInput(
             f"the run has {len(scores):,} scores; the limit is {limits.SCORES_PER_RUN}"
         )
-    values: dict[str, float] = {}
-    seen: set[str] = set()
-    for score in scores:
-        name, value = check_label(score.name, "the score name"), score.value
-        if name in seen:
+    values: dict[str, float | None] = {}
+    for name, value in scores:
+        if check_label(name, "the score name") in values:
             raise InvalidInput(f"the score {quoted(name)} is given twice")
-        seen.add(name)
-        if not abs(value) <= LARGEST_NUMBER:
+        if value and not abs(value) <= LARGEST_NUMBER:
             shown = "NaN" if math.isnan(value) else value
             raise InvalidInput(
                 f"the score {quoted(name)} is {shown}; it must be a finite number within ±1e100"
             )
-        if value or score.HasField("value"):
-            values[name] = value
+        values[name] = value
     return values
 
 

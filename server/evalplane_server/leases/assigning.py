@@ -65,18 +65,20 @@ def assign(
     places = [layout.locate(run.number) for run in granted]
     items = read_ahead.at(tx, experiment, {place[0] for place in places})
     needed = [_versions_of(experiment, subject, arm) for arm in range(layout.arms)]
-    version_ids = [list(of_arm) for of_arm in needed]
-    timeout, trace_key = experiment.timeout, experiment.trace_key
+    version_ids = [(own, pins) for own, *pins in needed]
+    timeout, trace_key, stream_id = experiment.timeout, experiment.trace_key, None
     for run, (position, arm, trial) in zip(granted, places, strict=True):
         assert run.stream_id is not None
-        delivery = deliveries[run.stream_id]
-        delivery.claims.append(run[:3])
+        if run.stream_id != stream_id:
+            stream_id, delivery = run.stream_id, deliveries[run.stream_id]
+            add_run = delivery.frame.assign.runs.add
+        delivery.claims.append(key := run[:3])
         delivery.versions |= needed[arm]
         # Field by field and in place, which takes half the time of nested constructors.
-        assigned = delivery.frame.assign.runs.add()
+        assigned = add_run()
         claim = assigned.claim
-        claim.experiment_id, claim.run, claim.attempt = run[:3]
-        assigned.version_id, *pins = version_ids[arm]
+        claim.experiment_id, claim.run, claim.attempt = key
+        assigned.version_id, pins = version_ids[arm]
         if pins:
             assigned.pinned_version_ids.extend(pins)
         assigned.item.CopyFrom(items[position])

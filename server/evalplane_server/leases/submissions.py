@@ -82,7 +82,12 @@ def accept(result: pb.RunResult) -> Submission:
         key_of(result.claim),
         error or fault,
         error is None and fault is not None,
-        *(spend, seconds, size, scores_json, comments_json, output_json),
+        spend,
+        seconds,
+        size,
+        scores_json,
+        comments_json,
+        output_json,
         _spans(result.spans_otlp) if result.spans_otlp else (),
     )
 
@@ -117,10 +122,11 @@ def _spend(usage: runs_pb2.Usage) -> Spend:
 
 
 def _scores(result: pb.RunResult) -> tuple[str, str | None]:
-    scores = list(result.scores)
-    values = result_rules.check_scores(scores)
-    comments = {score.name: storable(score.comment) for score in scores if score.comment}
-    with_unscored = (
-        values if len(values) == len(scores) else {s.name: values.get(s.name) for s in scores}
-    )
-    return msgspec.json.encode(with_unscored).decode(), json.dumps(comments) if comments else None
+    values, comments = [], {}
+    for score in result.scores[:]:  # a slice, as iterating over a field ends in an exception
+        name, value = score.name, score.value
+        values.append((name, value if value or score.HasField("value") else None))
+        if score.comment:
+            comments[name] = storable(score.comment)
+    scores_json = msgspec.json.encode(result_rules.check_scores(values)).decode()
+    return scores_json, json.dumps(comments) if comments else None

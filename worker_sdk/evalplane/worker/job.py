@@ -3,7 +3,6 @@
 import asyncio
 import functools
 import inspect
-import json
 import math
 import random
 import time
@@ -65,7 +64,8 @@ class Job:
         grade: UserFunction | None,
         now: float,
     ) -> None:
-        self.claim = assigned.claim
+        claim = self.claim = assigned.claim
+        self.key = claim.experiment_id, claim.run, claim.attempt
         pinned = assigned.pinned_version_ids
         pins = [versions[version_id] for version_id in pinned] if pinned else ()
         self.run = Run(assigned, versions[assigned.version_id], pins)
@@ -82,7 +82,9 @@ class Job:
             self.started_at = time.monotonic()
             return function.call(self.run)
         # Fresh copies, so that neither the agent nor an earlier try has changed them.
-        return function.call(json.loads(self._output_json), parse_expected(self._assigned.item))
+        return function.call(
+            json_text.load_checked(self._output_json), parse_expected(self._assigned.item)
+        )
 
     def returned(self, value: object) -> None:
         try:
@@ -152,8 +154,7 @@ class Job:
     def _take_scores(self, graded: object) -> None:
         result = self._result(None)
         if not result.HasField("error"):
-            add_scores(result, self._scores)
-            add_scores(result, graded)
+            add_scores(result, self._scores, graded)
         self.result, self.next = result, None
 
     def _will_grade_again(self, error: RunError) -> bool:
@@ -180,11 +181,11 @@ class Job:
     def _result(self, error: RunError | None) -> RunResult:
         if reason := self.run.invalid_because:
             error = RunError(kind=ERROR_KIND_INFRASTRUCTURE, message=reason)
-        return RunResult(
-            claim=self.claim,
-            output_json=self._output_json,
-            seconds=self._seconds,
-            usage=self._usage,
-            error=error,
-            spans_otlp=self.run.spans.otlp() if self.run.spans else b"",
-        )
+        result = RunResult(claim=self.claim, output_json=self._output_json, seconds=self._seconds)
+        if self._usage is not None:
+            result.usage.CopyFrom(self._usage)
+        if error is not None:
+            result.error.CopyFrom(error)
+        if self.run.spans:
+            result.spans_otlp = self.run.spans.otlp()
+        return result

@@ -26,6 +26,8 @@ RELEASED_ATTEMPTS = 5
 
 # With the attempt, since a run can come back while the thread of its last attempt lingers.
 _Key = tuple[int, int, int]
+# The item's split and the result: without the job, whose memory is then free before the Ack.
+_Outcome = tuple[str, RunResult]
 
 
 def _key(claim: ClaimId) -> _Key:
@@ -51,7 +53,7 @@ class Ledger:
         self.releases: list[ClaimId] = []
         self._concurrency = concurrency
         self._abort_job = abort
-        self._unacknowledged: dict[_Key, tuple[Job, RunResult]] = {}
+        self._unacknowledged: dict[_Key, _Outcome] = {}
         self._unsent: deque[RunResult] = deque()
         self._written_off: set[_Key] = set()
         self._logged_errors: set[tuple[int, int]] = set()
@@ -77,19 +79,19 @@ class Ledger:
         return self._concurrency - len(self.running) - len(self.lingering) - backlog
 
     def claims(self) -> list[ClaimId]:
-        waiting = (job for job, _ in self._unacknowledged.values())
-        return [job.claim for job in (*self.running.values(), *waiting)] + self.releases
+        waiting = [result.claim for _, result in self._unacknowledged.values()]
+        return [job.claim for job in self.running.values()] + waiting + self.releases
 
     def add(self, jobs: list[Job]) -> None:
         self._claimed += len(jobs)
         for job in jobs:
-            self.running[_key(job.claim)] = job
+            self.running[job.key] = job
 
     def remove(self, jobs: list[Job]) -> None:
         """Undo `add`, for jobs that could not be started."""
         self._claimed -= len(jobs)
         for job in jobs:
-            del self.running[_key(job.claim)]
+            del self.running[job.key]
 
     def runs(self) -> Iterable[Run]:
         return (job.run for job in [*self.running.values(), *self.lingering])
@@ -101,7 +103,7 @@ class Ledger:
             if job in self.lingering:
                 del self.lingering[job]
                 continue
-            key = _key(job.claim)
+            key = job.key
             del self.running[key]
             if job.result is None:  # it fired its own signal
                 self._failed += 1
@@ -124,17 +126,17 @@ class Ledger:
         for claim in ack.stored:
             if not (entry := self._settle(_key(claim))):
                 continue
-            job, result = entry
+            split, result = entry
             if result.HasField("error"):
                 self._failed += 1
-                self._log_error(job, result.error.kind, result.error.message)
+                self._log_error(claim, split, result.error.kind, result.error.message)
             else:
                 self._completed += 1
         for refusal in ack.refused:
             if entry := self._settle(_key(refusal.claim)):
                 self._failed += 1
                 if refusal.reason == REFUSAL_REASON_MALFORMED:
-                    self._log_error(entry[0], -1, refusal.message)
+                    self._log_error(refusal.claim, entry[0], -1, refusal.message)
 
     def abort(self, claims: Iterable[ClaimId], reason: AbortReason, now: float) -> None:
         """Abort those that are still running. Of the others, the Ack will tell."""
@@ -197,10 +199,10 @@ class Ledger:
         return bool(self.running) or any(due < math.inf for due in self.lingering.values())
 
     def _queue(self, key: _Key, job: Job, result: RunResult) -> None:
-        self._unacknowledged[key] = job, result
+        self._unacknowledged[key] = job.run.item.split, result
         self._unsent.append(result)
 
-    def _settle(self, key: _Key) -> tuple[Job, RunResult] | None:
+    def _settle(self, key: _Key) -> _Outcome | None:
         """Forget an acknowledged result, and return it unless it has been counted."""
         entry = self._unacknowledged.pop(key, None)
         if key in self._written_off:
@@ -209,7 +211,7 @@ class Ledger:
         return entry
 
     def _abort(self, job: Job, reason: AbortReason, now: float) -> None:
-        del self.running[_key(job.claim)]
+        del self.running[job.key]
         self.lingering[job] = now + ABORT_SECONDS
         self._abort_job(job, reason)
 
@@ -222,12 +224,12 @@ class Ledger:
         self._failed += 1
         self.releases.append(job.claim)
 
-    def _log_error(self, job: Job, kind: int, message: str) -> None:
+    def _log_error(self, claim: ClaimId, split: str, kind: int, message: str) -> None:
         """Log an experiment's first error of each kind; the server keeps them all."""
-        experiment = job.claim.experiment_id
-        if job.run.item.split == "holdout" or (experiment, kind) in self._logged_errors:
+        experiment = claim.experiment_id
+        if split == "holdout" or (experiment, kind) in self._logged_errors:
             return
         self._logged_errors.add((experiment, kind))
         what = "was rate limited" if kind == ERROR_KIND_RATE_LIMITED else "failed"
         headline = message.partition("\n")[0]
-        log.warning("run %d of experiment %d %s: %s", job.claim.run, experiment, what, headline)
+        log.warning("run %d of experiment %d %s: %s", claim.run, experiment, what, headline)

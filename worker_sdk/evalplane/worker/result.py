@@ -6,7 +6,7 @@ from typing import Any, SupportsFloat, TypeAlias
 
 from evalplane import result_rules
 from evalplane.errors import InvalidInput
-from evalplane.free_text import check_label, quoted, storable
+from evalplane.free_text import quoted, storable
 from evalplane.v1 import runs_pb2
 from evalplane.v1.leases_pb2 import RunResult
 
@@ -38,21 +38,22 @@ class Result:
     usage: Usage | Mapping[str, Any] | None = None
 
 
-def add_scores(result: RunResult, scores: object) -> None:
-    """Add the user's scores to those that `result` has, or raise InvalidInput."""
-    if scores is None:
-        return
-    named = scores if isinstance(scores, dict | Mapping) else {"score": scores}
-    for name, score in named.items():
-        if not isinstance(name, str):
-            raise InvalidInput(f"a score's name must be a string, not {type(name).__name__}")
-        added = result.scores.add(name=check_label(name, "the score name"))
-        if isinstance(score, Score):
-            added.comment = storable(str(score.comment or ""))
-            score = score.value
-        if score is not None:
-            added.value = _number(score, "the score", name)
-    result_rules.check_scores(result.scores)
+def add_scores(result: RunResult, *given: object) -> None:
+    """Add the user's scores, or raise InvalidInput."""
+    values: list[tuple[str, float | None]] = []
+    comments = {}
+    for scores in given:
+        if scores is None:
+            continue
+        named = scores if isinstance(scores, (dict, Mapping)) else {"score": scores}
+        for name, score in named.items():
+            if not isinstance(name, str):
+                raise InvalidInput(f"a score's name must be a string, not {type(name).__name__}")
+            if isinstance(score, Score):
+                comments[name], score = storable(str(score.comment or "")), score.value
+            values.append((name, None if score is None else _number(score, "the score", name)))
+    for name, value in result_rules.check_scores(values).items():
+        result.scores.add(name=name, value=value, comment=comments.get(name))
 
 
 def checked_usage(usage: object) -> runs_pb2.Usage:
@@ -82,7 +83,7 @@ def checked_usage(usage: object) -> runs_pb2.Usage:
 
 def _number(value: Any, what: str, name: str) -> float:
     # float() would also read "0.5", and a judge's unparsed reply must not pass for a score.
-    if isinstance(value, str | bytes) or not hasattr(value, "__float__"):
+    if isinstance(value, (str, bytes)) or not hasattr(value, "__float__"):
         raise InvalidInput(
             f"{what} {quoted(name)} must be a bool, a number or None, not {type(value).__name__}"
         )

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import inspect
-import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ from contextvars import ContextVar, copy_context
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, TypeVar, cast
 
+from evalplane.json_text import load_checked
 from evalplane.v1.datasets_pb2 import SPLIT_HOLDOUT, Item
 from evalplane.v1.leases_pb2 import AssignedRun, AssignedVersion
 from evalplane.worker.abort import AbortSignal
@@ -49,7 +49,7 @@ class RunVersion:
     @property
     def content(self) -> Any:
         if self._content is _UNPARSED:
-            self._content = json.loads(self._version.content_json)
+            self._content = load_checked(self._version.content_json)
         return self._content
 
     def __repr__(self) -> str:
@@ -71,7 +71,7 @@ class RunItem:
     @property
     def input(self) -> Any:
         if self._input is _UNPARSED:
-            self._input = json.loads(self._item.input_json)
+            self._input = load_checked(self._item.input_json)
         return self._input
 
     @property
@@ -167,7 +167,7 @@ class Run:
 
 
 def parse_expected(item: Item) -> Any:
-    return json.loads(item.expected_json or "null")
+    return load_checked(item.expected_json or "null")
 
 
 CURRENT_RUN: ContextVar[Run | None] = ContextVar("evalplane.run", default=None)
