@@ -17,6 +17,7 @@ from evalplane import limits
 from evalplane.free_text import storable
 
 _MOST_TOKENS = 10**12
+_ERROR = trace_pb2.Status.STATUS_CODE_ERROR
 
 # Each under its present name first, and then its older ones.
 _INPUT_TOKENS = (
@@ -37,6 +38,12 @@ _CACHE_WRITES = (
 _MODEL = ("gen_ai.response.model", "gen_ai.request.model", "llm.model_name")
 _PROVIDER = ("gen_ai.provider.name", "gen_ai.system")
 _SESSION = ("session.id", "gen_ai.conversation.id")
+
+_NAMING = ("evalplane.subject", "evalplane.version", "evalplane.run.grading", "service.name")
+_RUN = "evalplane.run.trace_id"
+_READ = frozenset(
+    _INPUT_TOKENS + _OUTPUT_TOKENS + _CACHE_READS + _CACHE_WRITES + _MODEL + _PROVIDER + _SESSION
+).union(_NAMING, ["gen_ai.response.id"])
 
 Attributes = dict[str, AnyValue]
 
@@ -81,14 +88,16 @@ class Batch:
 
 def read(request: ExportTraceServiceRequest, into_trace: bytes | None = None) -> Batch:
     batch, room = Batch(), math.inf if into_trace is None else limits.SPANS_PER_TRACE
-    for resource_spans in request.resource_spans:
-        resource = _by_key(resource_spans.resource.attributes)
+    keys = _READ if into_trace else _READ | {_RUN}
+    # Slices, because iterating over a repeated field ends in an exception, which is slow.
+    for resource_spans in request.resource_spans[:]:
+        resource = _by_key(resource_spans.resource.attributes[:], keys)
         service = _text(resource, "service.name")
-        for scope_spans in resource_spans.scope_spans:
+        for scope_spans in resource_spans.scope_spans[:]:
             for span in scope_spans.spans:
                 if (room := room - 1) < 0:
                     return batch
-                own, wire = _by_key(span.attributes), span.SerializeToString()
+                own, wire = _by_key(span.attributes[:], keys), span.SerializeToString()
                 trace_id = into_trace or _run_trace_id(own) or span.trace_id
                 if len(trace_id) != 16 or len(span.span_id) != 8 or not any(trace_id):
                     batch.rejected["a trace id needs 16 bytes and a span id 8"] += 1
@@ -121,8 +130,24 @@ def _plain(value: AnyValue) -> Any:
 def _span(
     span: trace_pb2.Span, own: Attributes, resource: Attributes, service: str, wire: bytes
 ) -> Arrival:
-    parent_id = span.parent_span_id[:8] if any(span.parent_span_id) else b""
-    naming = own if "evalplane.subject" in own or parent_id else resource
+    parent_id = span.parent_span_id
+    parent_id = parent_id[:8] if any(parent_id) else b""
+    naming = own if parent_id or "evalplane.subject" in own else resource
+    started_at = span.start_time_unix_nano / 1e9
+    outline = (
+        span.span_id,
+        parent_id,
+        storable(span.name, limits.NAME_CHARACTERS),
+        started_at,
+        max(started_at, span.end_time_unix_nano / 1e9),
+        span.status.code == _ERROR,
+    )
+    meaning, call = _meaning(own, naming) if own or naming else _NO_MEANING
+    return Span._make((*outline, *meaning, None, service, wire)), call
+
+
+def _meaning(own: Attributes, naming: Attributes) -> tuple[tuple[Any, ...], Call | None]:
+    """A span's columns from its subject to its output tokens."""
     subject = _text(naming, "evalplane.subject")
     version = subject and re.fullmatch("(?:.*@|v)?([0-9]{1,9})", _text(naming, "evalplane.version"))
     input_tokens, output_tokens = _count(own, _INPUT_TOKENS), _count(own, _OUTPUT_TOKENS)
@@ -132,29 +157,13 @@ def _span(
     if input_tokens is not None or output_tokens is not None:
         cached = (_count(own, names) or 0 for names in (_CACHE_READS, _CACHE_WRITES))
         call = Call(_text(own, *_PROVIDER), *cached)
-    started_at = span.start_time_unix_nano / 1e9
-    columns = Span(
-        span_id=span.span_id,
-        parent_id=parent_id,
-        name=storable(span.name, limits.NAME_CHARACTERS),
-        started_at=started_at,
-        ended_at=max(started_at, span.end_time_unix_nano / 1e9),
-        failed=span.status.code == trace_pb2.Status.STATUS_CODE_ERROR,
-        subject=subject,
-        version=int(version[1]) if version else None,
-        session=_text(own, *_SESSION),
-        response_id=_text(own, "gen_ai.response.id"),
-        model=_text(own, *_MODEL),
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        service=service,
-        otlp=wire,
-    )
-    return columns, call
+    names = (_text(own, *_SESSION), _text(own, "gen_ai.response.id"), _text(own, *_MODEL))
+    number = int(version[1]) if version else None
+    return (subject, number, *names, input_tokens, output_tokens), call
 
 
-def _by_key(attributes: Iterable[KeyValue]) -> Attributes:
-    return {attribute.key: attribute.value for attribute in attributes}
+def _by_key(attributes: Iterable[KeyValue], keys: frozenset[str]) -> Attributes:
+    return {key: pair.value for pair in attributes if (key := pair.key) in keys}
 
 
 def _text(attributes: Attributes, *names: str) -> str:
@@ -174,5 +183,8 @@ def _count(attributes: Attributes, names: tuple[str, ...]) -> int | None:
 
 
 def _run_trace_id(attributes: Attributes) -> bytes | None:
-    named = _text(attributes, "evalplane.run.trace_id")
+    named = _text(attributes, _RUN)
     return bytes.fromhex(named) if named and re.fullmatch("[0-9a-fA-F]{32}", named) else None
+
+
+_NO_MEANING = _meaning({}, {})

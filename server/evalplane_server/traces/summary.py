@@ -56,6 +56,9 @@ class _Spend:
         )
 
 
+_NOTHING = _Spend()
+
+
 class Tree:
     """Spans may lack their parents, and their parents may form a cycle."""
 
@@ -73,9 +76,10 @@ class Tree:
                 self._tops.append(top)
                 branch = [top]
                 for span in branch:
-                    below = [c for c in children.get(span.span_id, ()) if c.span_id in unplaced]
-                    unplaced.difference_update(child.span_id for child in below)
-                    branch += below
+                    for child in children.get(span.span_id, ()):
+                        if child.span_id in unplaced:
+                            unplaced.remove(child.span_id)
+                            branch.append(child)
                 self._downwards += branch
         self._top_ids = {span.span_id for span in self._tops}
 
@@ -112,15 +116,17 @@ class Tree:
     def _spend(self) -> _Spend:
         """A parent may repeat its children's usage, and two instrumentations may see one call."""
         reports = [s for s in self._spans if (s.input_tokens, s.output_tokens) != (None, None)]
+        if not reports:
+            return _NOTHING
         # The fullest report of a call stands for it. Some endpoints reuse a response id.
         reports.sort(key=lambda span: (span.output_tokens is not None, span.cost_usd is not None))
         calls = {(span.response_id or span.span_id, span.input_tokens): span for span in reports}
         counted = {span.span_id for span in calls.values()}
         uses = Counter(span.response_id for span in calls.values())
 
-        total, below = _Spend(), defaultdict[bytes, _Spend](_Spend)
+        total, below = _NOTHING, defaultdict[bytes, _Spend](lambda: _NOTHING)
         for span in reversed(self._downwards):
-            spend = below.pop(span.span_id, _Spend())
+            spend = below.pop(span.span_id, _NOTHING)
             if span.span_id in counted:
                 own = _Spend.of(span)
                 is_another_call = spend.has_response_id and own.has_response_id

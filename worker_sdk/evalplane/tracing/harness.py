@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, SpanKind
 
 from evalplane.tracing import attributes
-from evalplane.tracing.faults import contained
+from evalplane.tracing.faults import contained, harmless
 from evalplane.tracing.spans import Traced, inside, record_error, set_json, set_output
 from evalplane.worker.run import Run, current_run
 
@@ -130,6 +130,6 @@ def _current(span: Span, run: Run | None) -> Iterator[Span]:
             span.end()
 
 
-@contained()
+@harmless
 def _set_given(span: Span, named: Mapping[str, str | int | None]) -> None:
     span.set_attributes({key: value for key, value in named.items() if value is not None})

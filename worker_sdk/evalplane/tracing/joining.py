@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision, Sampler, SamplingResult
 
 from evalplane.tracing import runs
-from evalplane.tracing.faults import contained
+from evalplane.tracing.faults import contained, harmless
 from evalplane.tracing.provider import PlaneTracerProvider
 from evalplane.worker.run import Run
 
@@ -27,7 +27,7 @@ def join(run: Run) -> Callable[[], None] | None:
     return None
 
 
-@contained()
+@harmless
 def _join_provider() -> None:
     provider = trace.get_tracer_provider()
     if not isinstance(provider, TracerProvider) or isinstance(provider, PlaneTracerProvider):

@@ -8,7 +8,6 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanLimits, TracerProvid
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from evalplane import limits
 from evalplane.resolving.follower import Connection
 from evalplane.tracing import encoding, suspects
 from evalplane.tracing.outbox import Outbox
@@ -47,8 +46,9 @@ class _Processor(RunProcessor):
                 return
             case suspects.CONTENT:
                 span = encoding.outline(span)
-        room = limits.PAYLOAD_BYTES
-        self.outbox.add(encoding.encode(span, content=self.capture_content, room=room))
+        export = encoding.Export()
+        export.add(span, content=self.capture_content)
+        self.outbox.add(export.serialised())
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self.outbox.flush(timeout_millis / 1000)

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from evalplane import limits
 from evalplane.tracing import encoding
 from evalplane.tracing.attributes import GRADING, RUN_TRACE_ID
-from evalplane.tracing.faults import contained
+from evalplane.tracing.faults import harmless
 from evalplane.worker.run import Run, current_run
 
 # The outermost spans end last, so some of the limit is kept for their outlines.
@@ -18,34 +18,34 @@ WHOLE_SPANS_BYTES = limits.PAYLOAD_BYTES * 3 // 4
 
 
 class RunSpans:
-    def __init__(self) -> None:
+    def __init__(self, trace_id: str) -> None:
+        self.trace_id, self.trace_number = trace_id, int(trace_id, 16)
         self._lock = threading.RLock()  # the garbage collector can end a span
         self._open: dict[int, tuple[Span, bool]] = {}
-        self._ended: list[bytes] = []
-        self._bytes = 0
+        self._started = 0
+        self._ended: encoding.Export | None = None  # most runs have no span
 
     def start(self, span: Span, *, content: bool) -> None:
         with self._lock:
-            if len(self._open) + len(self._ended) < limits.SPANS_PER_TRACE:
+            if self._started < limits.SPANS_PER_TRACE:
+                self._started += 1
                 self._open[_span_id(span)] = span, content
 
-    @contained()
+    @harmless
     def end(self, span_id: int) -> None:
         with self._lock:
             if not (started := self._open.pop(span_id, None)):
                 return
             span, content = started
-            encoded = encoding.encode(span, content=content, room=WHOLE_SPANS_BYTES - self._bytes)
-            if self._bytes + len(encoded) <= limits.PAYLOAD_BYTES:
-                self._bytes += len(encoded)
-                self._ended.append(encoded)
+            self._ended = self._ended or encoding.Export(WHOLE_SPANS_BYTES)
+            self._ended.add(span, content=content)
 
     def otlp(self) -> bytes:
         """All of them, with those still open, which show where a run that timed out was stuck."""
         with self._lock:
             for span_id in list(self._open):
                 self.end(span_id)
-            return b"".join(self._ended)
+            return self._ended.serialised() if self._ended else b""
 
 
 _lock = threading.Lock()
@@ -56,7 +56,7 @@ def gather_for(run: Run) -> str:
     """Give the run a place for its spans, and return its trace id."""
     if run.spans is None:
         with _lock:
-            run.spans = _by_trace_id.setdefault(run.trace_id, RunSpans())
+            run.spans = _by_trace_id.setdefault(run.trace_id, RunSpans(run.trace_id))
     return run.trace_id
 
 
@@ -73,7 +73,8 @@ def run_context(run: Run) -> Context:
 
 
 def run_trace_id_of(span: trace.Span | ReadableSpan) -> str | None:
-    if stamp := (getattr(span, "attributes", None) or {}).get(RUN_TRACE_ID):
+    attributes = getattr(span, "attributes", None)
+    if attributes is not None and (stamp := attributes.get(RUN_TRACE_ID)):
         return str(stamp)
     context = span.get_span_context()
     own = trace.format_trace_id(context.trace_id) if context else ""
@@ -91,20 +92,27 @@ class RunProcessor(SpanProcessor):
 
     capture_content = True
 
-    @contained()
+    @harmless
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
-        if trace_id := run_trace_id_of(span) or run_trace_id_under(parent_context):
-            span.set_attribute(RUN_TRACE_ID, trace_id)
-            if (run := current_run()) and run.grading:
-                span.set_attribute(GRADING, True)
-            if spans := _by_trace_id.get(trace_id):
-                spans.start(span, content=self.capture_content)
+        run = current_run()
+        if spans := _own_spans(run, span):
+            trace_id = spans.trace_id
+        elif trace_id := run_trace_id_of(span) or run_trace_id_under(parent_context) or "":
+            spans = _by_trace_id.get(trace_id)
         else:
             self.on_production_start(span, parent_context)
+            return
+        span.set_attribute(RUN_TRACE_ID, trace_id)
+        if run and run.grading:
+            span.set_attribute(GRADING, True)
+        if spans:
+            spans.start(span, content=self.capture_content)
 
-    @contained()
+    @harmless
     def on_end(self, span: ReadableSpan) -> None:
-        if not (trace_id := run_trace_id_of(span)):
+        if spans := _own_spans(current_run(), span):
+            spans.end(_span_id(span))
+        elif not (trace_id := run_trace_id_of(span)):
             self.on_production_end(span)
         elif spans := _by_trace_id.get(trace_id):
             spans.end(_span_id(span))
@@ -117,6 +125,12 @@ class RunProcessor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return True
+
+
+def _own_spans(run: Run | None, span: ReadableSpan) -> RunSpans | None:
+    """The run's, in the usual case that the span is in the trace of the run that is current."""
+    spans, context = run and run.spans, span.get_span_context()
+    return spans if spans and context and context.trace_id == spans.trace_number else None
 
 
 def _span_id(span: ReadableSpan) -> int:

@@ -10,7 +10,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer
 
 from evalplane.resolving import wire_key
 from evalplane.tracing import attributes, runs
-from evalplane.tracing.faults import contained
+from evalplane.tracing.faults import contained, harmless
 from evalplane.worker import strays
 from evalplane.worker.run import Run, as_current, current_run
 
@@ -73,7 +73,7 @@ def set_output(span: Span, value: object) -> None:
     set_json(span, attributes.OUTPUT, value)
 
 
-@contained()
+@harmless
 def set_json(span: Span, key: str, value: object) -> None:
     """Record `value` as JSON text, with the repr of whatever is not JSON. `...` is no value."""
     if value is ...:
@@ -85,7 +85,7 @@ def set_json(span: Span, key: str, value: object) -> None:
     span.set_attribute(key, text)
 
 
-@contained()
+@harmless
 def record_error(span: Span, error: BaseException) -> None:
     kind = type(error).__name__
     span.set_attribute("error.type", kind)

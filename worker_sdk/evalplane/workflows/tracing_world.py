@@ -7,7 +7,7 @@ from opentelemetry import trace
 from opentelemetry.trace import Span, StatusCode
 
 from evalplane.tracing import attributes, set_json, set_output, start_subject_span
-from evalplane.tracing.faults import contained
+from evalplane.tracing.faults import harmless
 from evalplane.tracing.spans import Traced, inside
 from evalplane.worker import strays
 from evalplane.worker.run import Run, as_current, current_run
@@ -65,7 +65,7 @@ class TracingWorld:
         span = run.steps.get((started.step or "", started.attempt), run.span)
         return inside(span, self._run)
 
-    @contained()
+    @harmless
     def _start(self, event: Event) -> None:
         if event.step is None:
             span = start_subject_span(
@@ -90,7 +90,7 @@ class TracingWorld:
         )
         set_json(span, attributes.INPUT, event.value)
 
-    @contained()
+    @harmless
     def _end(self, event: Event) -> None:
         if event.step is None:
             run = self._open.pop(event.run_id)
