@@ -29,18 +29,39 @@ async def import_items(
     upload_id, fraction = await db.write(_begin, caller, target)
     intake = Intake(caller, storable(target.source, 200), fraction)
     try:
-        while request is not None:
-            rows = await asyncio.to_thread(intake.rows, upload_id, request.items)
-            await db.write(_gather, rows)
-            if request.last:
-                return await db.write(_finish, target, upload_id, intake)
-            request = await anext(requests, None)
-        # A client that vanished looks the same as one that finished.
-        raise InvalidInput("the import ended without a message that says last; nothing was added")
+        await _upload(db, upload_id, intake, request, requests)
+        return await db.write(_finish, target, upload_id, intake)
     except BaseException:
         with contextlib.suppress(Unavailable):
             await db.write(_discard, upload_id)
         raise
+
+
+async def _upload(
+    db: Database,
+    upload_id: int,
+    intake: Intake,
+    request: pb.ImportItemsRequest | None,
+    later: AsyncIterator[pb.ImportItemsRequest],
+) -> None:
+    """Each message is checked while the database stores the one before."""
+    storing = None
+    try:
+        while request is not None:
+            rows = await asyncio.to_thread(intake.rows, upload_id, request.items)
+            if storing:
+                await asyncio.shield(storing)
+            if rows:
+                storing = asyncio.create_task(db.write(_gather, rows))
+            if request.last:
+                return
+            request = await anext(later, None)
+        # A client that vanished looks the same as one that finished.
+        raise InvalidInput("the import ended without a message that says last; nothing was added")
+    finally:
+        # Also before a discard, which would miss the rows that are on their way.
+        if storing:
+            await asyncio.shield(storing)
 
 
 async def add_items(

@@ -11,6 +11,7 @@ from evalplane.free_text import check_label
 from evalplane.v1 import datasets_pb2 as pb
 from evalplane_server.access import Caller, Role
 from evalplane_server.access.seal import check_split
+from evalplane_server.datasets.canonical import canonical
 from evalplane_server.datasets.items import pack_tags
 from evalplane_server.fields import json_body
 
@@ -18,8 +19,8 @@ from evalplane_server.fields import json_body
 MOST_ITEMS_PER_MESSAGE = 1_000_000
 
 
-def _hash(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()[:16]
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Intake:
     source: str
     holdout_fraction: float
     count: int = 0
+    has_ids: bool = False
     body_hash: "hashlib._Hash" = field(default_factory=hashlib.sha256)
 
     def rows(self, upload_id: int, new_items: Sequence[pb.NewItem]) -> list[tuple[Any, ...]]:
@@ -65,12 +67,14 @@ class Intake:
         size = json_text.size(f"{label}{tags}{input_json}{expected_json or ''}")
         json_text.check_size(size, "the item")
 
-        input_hash = _hash(json_text.canonical(json_text.load(input_json, "the input")))
-        expected = ""
+        input_hash = _hash(canonical(input_json, "the input"))
+        expected = b""
         if expected_json is not None:
-            expected = json_text.canonical(json_text.load(expected_json, "the expected value"))
-        identity = _hash(f"id {check_label(label, 'the id')}") if label else input_hash
-        content_hash = _hash(f"{input_hash.hex()}{tags}\n{expected}")
+            expected = canonical(expected_json, "the expected value")
+        identity = input_hash
+        if label:
+            identity, self.has_ids = _hash(f"id {check_label(label, 'the id')}".encode()), True
+        content_hash = _hash(f"{input_hash.hex()}{tags}\n".encode() + expected)
         self.body_hash.update(b"%b%b%d%d" % (identity, content_hash, named_split, required))
 
         if named_split:

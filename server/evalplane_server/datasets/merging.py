@@ -4,9 +4,12 @@ Every look-up goes from the upload to an index, so the time is linear in the upl
 when the planner has no statistics for it yet.
 """
 
+from typing import Any
+
 from sqlalchemy import (
     ColumnElement,
     FromClause,
+    Insert,
     and_,
     delete,
     exists,
@@ -35,10 +38,14 @@ def merge(tx: Transaction, dataset: Row, upload_id: int, intake: Intake) -> pb.I
     step = _Merge(tx, dataset, upload_id, intake)
     if not step.is_admin:
         step.keep_clear_of_required_items()
-    step.drop_repeats()
-    step.settle_splits()
-    kept_split = step.adopt_settled_splits()
-    inserted, replaced = step.insert_and_retire()
+    # Inputs that are all new and distinct, as in most large imports, spare a look-up per item:
+    # only by its id can such an item repeat or replace another.
+    has_new_inputs = step.settle_splits() == intake.count
+    if intake.has_ids or not has_new_inputs:
+        step.drop_repeats()
+    replaces_none = step.is_first or (has_new_inputs and not intake.has_ids)
+    kept_split = 0 if has_new_inputs and replaces_none else step.adopt_settled_splits()
+    inserted, replaced = (step.insert(), 0) if replaces_none else step.insert_and_retire()
     catalog.close_revision(tx, dataset)
     return pb.ItemChanges(
         added=inserted - replaced,
@@ -51,6 +58,10 @@ def merge(tx: Transaction, dataset: Row, upload_id: int, intake: Intake) -> pb.I
 class _Merge:
     def __init__(self, tx: Transaction, dataset: Row, upload_id: int, intake: Intake) -> None:
         self.is_admin = intake.caller.has(Role.ADMIN)
+        self._last_before = tx.scalar(
+            select(func.max(items.c.id)).where(items.c.dataset_id == dataset.id)
+        )
+        self.is_first = self._last_before is None
         self._tx = tx
         self._dataset = dataset
         self._intake = intake
@@ -115,10 +126,15 @@ class _Merge:
             "each an id of its own; nothing was added"
         )
 
-    def settle_splits(self) -> None:
-        """Give each new input the split of the item it replaces, else the one it asks for."""
+    def settle_splits(self) -> int:
+        """Give each new input the split of the item it replaces, else the one it asks for.
+
+        Return how many inputs are new.
+        """
         inherited = select(func.max(items.c.split)).where(self._current()).scalar_subquery()
-        wanted = func.coalesce(inherited, _new.c.split) if self.is_admin else _new.c.split
+        # Without an id, an item replaces only one with the same input, which is not new then.
+        inherits = self.is_admin and self._intake.has_ids and not self.is_first
+        wanted = func.coalesce(inherited, _new.c.split) if inherits else _new.c.split
         # Where items with one input disagree, the holdout wins, being the higher number.
         settled = (
             select(
@@ -132,7 +148,7 @@ class _Merge:
             .order_by(_new.c.input_hash)
         )
         statement = self._tx.upsert(input_splits).from_select(list(input_splits.c), settled)
-        self._tx.execute(statement.on_conflict_do_nothing())
+        return self._inserted(statement.on_conflict_do_nothing())
 
     def adopt_settled_splits(self) -> int:
         """Move uploaded items to their inputs' splits, and count those that had asked otherwise."""
@@ -146,6 +162,21 @@ class _Merge:
         )
         moved = update(_new).where(self._uploaded, _new.c.split != settled).values(split=settled)
         return self._tx.execute(moved).rowcount
+
+    def insert(self, *only: ColumnElement[bool], **instead: ColumnElement[bool]) -> int:
+        columns: dict[str, ColumnElement[Any]] = {name: _new.c[name] for name in _COPIED}
+        columns |= {
+            **instead,
+            "dataset_id": literal(self._dataset.id),
+            "added_in": literal(self._dataset.revision + 1),
+        }
+        incoming = select(*columns.values()).where(self._uploaded, *only).order_by(_new.c.position)
+        if not self.is_admin:
+            incoming = incoming.where(_new.c.split == pb.SPLIT_DEV)
+        return self._inserted(insert(items).from_select(list(columns), incoming))
+
+    def _inserted(self, statement: Insert) -> int:
+        return self._tx.execute(statement.execution_options(preserve_rowcount=True)).rowcount
 
     def insert_and_retire(self) -> tuple[int, int]:
         """Insert the items that are new or differ, retire what they replace, and count both."""
@@ -167,21 +198,8 @@ class _Merge:
         was_required = (
             select(old.c.required).where(self._current(old), may_touch, old.c.required).limit(1)
         )
-        columns: dict[str, ColumnElement[object]] = {name: _new.c[name] for name in _COPIED}
-        columns |= {
-            "required": _new.c.required | func.coalesce(was_required.scalar_subquery(), False),
-            "dataset_id": literal(self._dataset.id),
-            "added_in": literal(revision),
-        }
-        incoming = select(*columns.values()).where(self._uploaded, ~is_unchanged)
-        if not self.is_admin:
-            incoming = incoming.where(_new.c.split == pb.SPLIT_DEV)
-        in_dataset = items.c.dataset_id == self._dataset.id
-        last_before = tx.scalar(select(func.max(items.c.id)).where(in_dataset))
-        statement = insert(items).from_select(list(columns), incoming.order_by(_new.c.position))
-        inserted = tx.execute(statement.execution_options(preserve_rowcount=True)).rowcount
-        if last_before is None:
-            return inserted, 0
+        required = _new.c.required | func.coalesce(was_required.scalar_subquery(), False)
+        inserted = self.insert(~is_unchanged, required=required)
 
         added = items.alias("added")
         predecessor = select(func.min(old.c.id)).where(
@@ -194,7 +212,7 @@ class _Merge:
         in_same_split = predecessor.where(old.c.split == added.c.split)
         chosen = func.coalesce(in_same_split.scalar_subquery(), predecessor.scalar_subquery())
         replaced = select(chosen).where(
-            added.c.dataset_id == self._dataset.id, added.c.id > last_before
+            added.c.dataset_id == self._dataset.id, added.c.id > self._last_before
         )
         retire = update(items).where(items.c.id.in_(replaced)).values(retired_in=revision)
         return inserted, tx.execute(retire).rowcount

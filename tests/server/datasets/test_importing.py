@@ -5,6 +5,7 @@ import pytest
 from sqlalchemy import select
 
 from evalplane import limits
+from evalplane.errors import Unavailable
 from evalplane.v1 import datasets_pb2 as pb
 from evalplane_server.datasets import importing
 from evalplane_server.datasets.tables import uploaded_items, uploads
@@ -197,3 +198,30 @@ def test_value_typed_for_grpcurl_is_stored_as_json(api):
     api.AddItems(dataset="cases", items=[typed])
 
     assert [(i.input_json, i.expected_json) for i in api.items()] == [('{"order":"A1"}', "219")]
+
+
+def test_new_inputs_still_replace_and_clash_by_their_ids(api):
+    with refused("INVALID_ARGUMENT", "item 2 has the same id as item 1"):
+        api.import_items([item("a", id="q"), item("b", id="q")])
+    api.import_items([item("a", id="q")])
+
+    assert counts(api.import_items([item("b"), item("c")])) == (2, 0, 0)
+    assert counts(api.import_items([item("d"), item("e", id="q")])) == (1, 1, 0)
+    assert [stored.input_json for stored in api.items()] == ['"b"', '"c"', '"d"', '"e"']
+
+
+def test_import_fails_whole_if_storing_any_message_does(api, monkeypatch):
+    gather = importing._gather
+
+    def failing_on_the_first(tx, rows):
+        if rows[0][1] == 1:
+            raise Unavailable("the disk is full")
+        gather(tx, rows)
+
+    monkeypatch.setattr(importing, "_gather", failing_on_the_first)
+    first = pb.ImportItemsRequest(target={"dataset": "cases", "subject": SUBJECT}, items=[item(0)])
+    for more in ([], [item(1)]):
+        with refused("UNAVAILABLE", "the disk is full"):
+            api.ImportItems([first, pb.ImportItemsRequest(items=more, last=True)])
+
+    assert not api.ListDatasets().datasets

@@ -1,5 +1,6 @@
 """The rules for each field of an item, whether it comes from a file or from a program."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,18 +24,27 @@ def item_from_mapping(row: Mapping[str, Any], place: str) -> NewItem:
     """Return a program's dict as an item, or raise InvalidInput that names `place`."""
     if not isinstance(row, Mapping):
         raise InvalidInput(f'{place} must be a dict with an "input", not {type(row).__name__}')
-    for key in row:
-        if key not in FIELDS and folded(str(key)) not in FIELDS:
-            raise InvalidInput(
-                f"{place} has the unknown key {quoted(str(key))}; "
-                f"an item's keys are {', '.join(FIELDS)}"
-            )
-    if "input" not in row and not Columns().any_input_among(row):
-        raise InvalidInput(f'{place} has no "input"')
     try:
-        return _item(row, select(Columns(), list(row), place, "key"))
+        selection = _selection_of(tuple(row))
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}{error}") from None
+    try:
+        return _item(row, selection)
     except _BadField as error:
         raise InvalidInput(f"{place}: {error}") from None
+
+
+@functools.lru_cache(maxsize=256)
+def _selection_of(keys: tuple[str, ...]) -> Selection:
+    """Most of a program's dicts have the same keys. An error's message lacks its place."""
+    for key in keys:
+        if key not in FIELDS and folded(str(key)) not in FIELDS:
+            raise InvalidInput(
+                f" has the unknown key {quoted(str(key))}; an item's keys are {', '.join(FIELDS)}"
+            )
+    if not Columns().any_input_among(keys):
+        raise InvalidInput(' has no "input"')
+    return select(Columns(), keys, "", "key")
 
 
 def item_from_row(row: Mapping[str, Any], selection: Selection, file: str, line: int) -> NewItem:
