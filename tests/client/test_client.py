@@ -202,3 +202,16 @@ def test_cancelled_wait_lets_the_event_loop_close(plane):
 
     with pytest.raises(TimeoutError):
         asyncio.run(asyncio.wait_for(client.wait_for_experiment(experiment.id), 0.3))
+
+
+@pytest.mark.timeout(30)
+async def test_async_waits_hold_up_neither_other_calls_nor_the_loops_executor(plane, monkeypatch):
+    monkeypatch.setattr("evalplane.client.asynchronous.CALLS_AT_ONCE", 1)
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    experiment = start_experiment(plane)
+    async with AsyncClient(plane.endpoint.address, plane.endpoint.api_key) as client:
+        waits = asyncio.gather(*(client.wait_for_experiment(experiment.id) for _ in range(3)))
+        await asyncio.sleep(0)
+        await asyncio.to_thread(int)
+        await client.cancel_experiment(experiment.id)
+        assert {ended.state for ended in await waits} == {EXPERIMENT_STATE_CANCELLED}

@@ -15,6 +15,7 @@ from evalplane.client.workflows import AsyncWorkflowCalls
 from evalplane.connection import Endpoint
 from evalplane.resolving import Resolution
 from evalplane.worker import AsyncEvalWorker
+from evalplane.worker.threads import on_thread
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Tracer
@@ -24,9 +25,13 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
+CALLS_AT_ONCE = 64
+
 
 @contextlib.contextmanager
-def _threaded() -> Iterator[Callable[[Callable[[], T]], Coroutine[Any, Any, T]]]:
+def _threaded(
+    turn: contextlib.AbstractAsyncContextManager[None],
+) -> Iterator[Callable[[Callable[[], T]], Coroutine[Any, Any, T]]]:
     """Give a way to run steps on a thread. Leaving ends the streams that they wait on."""
     left: Future[None] = Future()
 
@@ -34,17 +39,22 @@ def _threaded() -> Iterator[Callable[[Callable[[], T]], Coroutine[Any, Any, T]]]
         abandoned.set(left)
         return step()
 
+    async def run(step: Callable[[], T]) -> T:
+        # Not on the loop's executor, whose few threads are the app's.
+        async with turn:
+            return await on_thread(lambda: in_thread(step))
+
     try:
-        yield lambda step: asyncio.to_thread(in_thread, step)
+        yield run
     finally:
         left.set_result(None)
 
 
 def _awaitable(
-    method: Callable[Concatenate[Client, P], T],
+    method: Callable[Concatenate[Client, P], T], waits: bool = False
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     async def wrapper(client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with _threaded() as run:
+        with _threaded(client._turn(waits)) as run:
             return await run(lambda: method(client._blocking, *args, **kwargs))
 
     functools.update_wrapper(wrapper, method)
@@ -52,15 +62,16 @@ def _awaitable(
 
 
 def _iterable(
-    method: Callable[Concatenate[Client, P], Iterator[T]], per_hop: int = 100
+    method: Callable[Concatenate[Client, P], Iterator[T]], waits: bool = False
 ) -> Callable[Concatenate["AsyncClient", P], AsyncIterator[T]]:
     """A thread hop costs more than an element, so a list takes a page's worth at a time."""
+    per_hop = 1 if waits else 100
 
     async def wrapper(
         client: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs
     ) -> AsyncIterator[T]:
         elements = method(client._blocking, *args, **kwargs)
-        with _threaded() as run:
+        with _threaded(client._turn(waits)) as run:
             while some := await run(lambda: list(itertools.islice(elements, per_hop))):
                 for element in some:
                     yield element
@@ -86,6 +97,14 @@ class AsyncClient(AsyncWorkflowCalls):
 
     def __init__(self, address: str | None = None, api_key: str | None = None) -> None:
         self._blocking = Client(address, api_key)
+        self._turns: tuple[object, asyncio.Semaphore] = None, asyncio.Semaphore()
+
+    def _turn(self, waits: bool) -> contextlib.AbstractAsyncContextManager[None]:
+        """A call that waits for as long as others take needs none, so that it holds up no call."""
+        loop, turns = self._turns
+        if loop is not asyncio.get_running_loop():  # a semaphore serves one loop
+            loop, turns = self._turns = asyncio.get_running_loop(), asyncio.Semaphore(CALLS_AT_ONCE)
+        return contextlib.nullcontext() if waits else turns
 
     @property
     def endpoint(self) -> Endpoint:
@@ -128,8 +147,8 @@ class AsyncClient(AsyncWorkflowCalls):
     create_experiment = _awaitable(Client.create_experiment)
     get_experiment = _awaitable(Client.get_experiment)
     list_experiments = _iterable(Client.list_experiments)
-    watch_experiment = _iterable(Client.watch_experiment, per_hop=1)
-    wait_for_experiment = _awaitable(Client.wait_for_experiment)
+    watch_experiment = _iterable(Client.watch_experiment, waits=True)
+    wait_for_experiment = _awaitable(Client.wait_for_experiment, waits=True)
     cancel_experiment = _awaitable(Client.cancel_experiment)
     resume_experiment = _awaitable(Client.resume_experiment)
     get_report = _awaitable(Client.get_report)
@@ -144,8 +163,8 @@ class AsyncClient(AsyncWorkflowCalls):
     submit_proposal = _awaitable(Client.submit_proposal)
     get_proposal = _awaitable(Client.get_proposal)
     list_proposals = _iterable(Client.list_proposals)
-    watch_proposal = _iterable(Client.watch_proposal, per_hop=1)
-    wait_for_proposal = _awaitable(Client.wait_for_proposal)
+    watch_proposal = _iterable(Client.watch_proposal, waits=True)
+    wait_for_proposal = _awaitable(Client.wait_for_proposal, waits=True)
     promote_proposal = _awaitable(Client.promote_proposal)
     approve_proposal = _awaitable(Client.approve_proposal)
     reject_proposal = _awaitable(Client.reject_proposal)
