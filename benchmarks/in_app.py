@@ -25,6 +25,7 @@ BOOTSTRAP = {"system": "Be kind. " * 200, "model": "small", "tools": ["refund", 
 RESOLVES = 100_000
 NEW_KEYS, CALLERS = 2_000, 16
 TRIAL = 'evidence = ["trial"]\n[trial]\noutcome = "resolved"\nshare = 0.5\n'
+RATING = {"name": "resolved", "value": 1}
 TRACES, SPANS_PER_TRACE = 2_500, 8
 EXPORT_BATCH = 512  # a stock exporter's
 IMPORT_ROUNDS = 15
@@ -73,21 +74,31 @@ def repeated_resolve(sticky_key=None):
         return seconds / RESOLVES * 1e6, len(requests) - first
 
 
-def new_keys_per_second(database_url, callers):
-    """In a live trial, where each key is also given its place."""
+def start_trial(client):
+    """Return its proposal, once it is running."""
+    client.resolve(plane.SUBJECT, bootstrap=BOOTSTRAP)
+    client.set_policy(plane.SUBJECT, TRIAL)
+    proposal = client.propose(plane.SUBJECT, changes={"model": "large"}, title="Larger")
+    updates = client.watch_proposal(proposal.id)
+    return next(update for update in updates if update.trial.state == TRIAL_STATE_RUNNING)
+
+
+def sessions_per_second(database_url, callers):
+    """New keys, and then feedback on them. In a live trial, where each is also given its place."""
     with fresh_app(database_url) as client, ThreadPoolExecutor(callers) as threads:
-        client.resolve(plane.SUBJECT, bootstrap=BOOTSTRAP)
-        client.set_policy(plane.SUBJECT, TRIAL)
-        proposal = client.propose(plane.SUBJECT, changes={"model": "large"}, title="Larger")
-        updates = client.watch_proposal(proposal.id)
-        next(update for update in updates if update.trial.state == TRIAL_STATE_RUNNING)
+        proposal = start_trial(client)
 
-        def resolve(key):
-            return client.resolve(plane.SUBJECT, sticky_key=key)
+        def rate(call, **fields):
+            def one(key):
+                return call(plane.SUBJECT, sticky_key=key, **fields)
 
-        seconds, _ = plane.timed(lambda: list(threads.map(resolve, range(NEW_KEYS))))
+            seconds, _ = plane.timed(lambda: list(threads.map(one, range(NEW_KEYS))))
+            return NEW_KEYS / seconds
+
+        rates = rate(client.resolve), rate(client.feedback, **RATING)
         assert client.get_proposal(proposal.id).trial.assigned_sessions == NEW_KEYS
-    return NEW_KEYS / seconds
+        assert plane.count(client.list_feedback(plane.SUBJECT)) == NEW_KEYS
+    return rates
 
 
 def export_requests():
@@ -156,8 +167,9 @@ def measure(postgres=None):
     )
     for name, new_database in databases.items():
         for callers in (1, CALLERS):
-            rate = new_keys_per_second(new_database(), callers)
-            rows[f"New sticky keys per second, {callers} at a time, {name}"] = f"{rate:,.0f}"
+            rates = sessions_per_second(new_database(), callers)
+            for what, rate in zip(("New sticky keys", "Feedback"), rates, strict=True):
+                rows[f"{what} per second, {callers} at a time, {name}"] = f"{rate:,.0f}"
         rate = spans_per_second(new_database(), exports)
         rows[f"Spans ingested per second, {name}"] = f"{rate:,.0f}"
     own, stubs = import_milliseconds()

@@ -1,13 +1,14 @@
 """Every list, read to its end through each interface."""
 
 import contextlib
+import functools
 import json
+import tempfile
 
 import evalplane
 from benchmarks import plane, workload
 from benchmarks.plane import SUBJECT
-from benchmarks.wide.case import async_step, step
-from tests.support.raw import Api
+from benchmarks.wide.case import CLI, STUBS, SYNC, async_step, calls, command, step
 
 
 def paged(call, fields):
@@ -21,70 +22,88 @@ def paged(call, fields):
         page = call(**fields, page_token=token)
 
 
-def read(place, noun, count, command_line, **fields):
+def read(place, noun, count, command_line, what=None, **fields):
     """`fields` are the request's. The SDK takes an `id` by position, and the rest by name."""
-    client, what = place.client, f"List {noun.replace('_', ' ')}"
+    client, what = place.client, what or f"List {noun.replace('_', ' ')}"
 
     def elements(sdk):
         method = getattr(sdk, f"list_{noun}")
         return method(fields["id"]) if "id" in fields else method(**fields)
 
+    async def awaited(sdk):
+        return len([None async for _ in elements(sdk)])
+
     def printed():
         return len(json.loads(plane.command(client, *command_line.split(), "--json")))
 
-    yield step(f"{what}, sync SDK", count, lambda: plane.count(elements(client)))
-    yield place.with_async_client(
-        lambda other: async_step(f"{what}, async SDK", count, elements(other))
-    )
-    with contextlib.closing(Api(client.endpoint)) as api:
-        api.GetProject()  # connects
+    yield step(what, SYNC, count, lambda: plane.count(elements(client)))
+    yield async_step(place, what, count, awaited)
+    with place.stubs() as api:
         call = getattr(api, f"List{noun.title().replace('_', '')}")
-        yield step(f"{what}, stubs", count, paged, call, fields)
+        yield step(what, STUBS, count, paged, call, fields)
     if command_line:
-        yield step(f"{what}, CLI", count, printed)
+        yield step(what, CLI, count, printed)
+
+
+def of_proposals(place, size, earlier=0):
+    """So many through each door, each on a subject of its own."""
+    client, what = place.client, "Submit proposals"
+    client.set_policy(None, 'autonomy = "review"')
+    for door in ("sync", "async", "stubs"):
+        for number in range(size):
+            client.create_version(f"workflow:{door}-{number}", {}, live=True)
+    yield from calls(
+        place,
+        what,
+        size,
+        lambda sdk, name: sdk.propose(f"workflow:{name}", changes={"a": 1}, title="One"),
+        lambda api, name: api.SubmitProposal(
+            subject=f"workflow:{name}", changes_json='{"a":1}', title="One"
+        ),
+    )
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        print('{"a":2}', file=file, flush=True)
+        line = "propose workflow:sync-0 --title Two --changes"
+        yield command(place, what, *line.split(), file.name)
+    yield from read(place, "proposals", earlier + 3 * size + 1, "proposal list")
 
 
 def of_records(place, size):
     """The lists of what is made one call at a time."""
     client = place.client
     client.create_version(SUBJECT, {}, live=True)
-    client.set_policy(SUBJECT, 'autonomy = "review"')
+    for one in (
+        lambda n: client.create_version(SUBJECT, {"draft": n}),
+        lambda n: plane.upload(client, 1, f"set-{n}"),
+        lambda n: plane.start(client, f"set-{n}"),
+        lambda n: client.register_workflow("bench", f"flow-{n}", {}),
+        lambda n: client.create_key("app"),
+        lambda n: client.set_price(f"model-{n}", input=1, output=2),
+    ):
+        what = "Create versions, datasets, experiments, workflows, keys, prices: the slowest"
+        yield step(what, SYNC, size, plane.count, map(one, range(size)))
 
-    def propose(number):
-        proposal = client.propose(SUBJECT, changes={"number": number}, title="Another")
-        client.withdraw_proposal(proposal.id)
+    same = functools.partial(read, place, what="List these, and subjects: the slowest")
+    yield from same("versions", size + 1, f"version list {SUBJECT}", subject=SUBJECT)
+    yield from same("datasets", size, "dataset list")
+    yield from same("experiments", size, "experiment list")
+    yield from same("agent_workflows", size, None, harness=SUBJECT)
+    yield from same("subjects", size + 1, "subject list")
+    yield from same("keys", size + 1, "key list")
+    yield from same("prices", size, "price list")
+    yield from of_proposals(place, max(size // 3, 1))
+    yield from read(place, "audit_events", plane.count(client.list_audit_events()), "audit list")
 
-    def make(noun, one):
-        return step(f"Create {noun}, sync SDK", size, plane.count, map(one, range(size)))
-
-    yield make("and withdraw proposals", propose)
-    yield make("versions", lambda n: client.create_version(SUBJECT, {"draft": n}))
-    yield make("datasets", lambda n: plane.upload(client, 1, f"set-{n}"))
-    yield make("experiments", lambda n: plane.start(client, f"set-{n}"))
-    yield make("agent workflows", lambda n: client.register_workflow("bench", f"flow-{n}", {}))
-    yield make("keys", lambda n: client.create_key("app"))
-    yield make("prices", lambda n: client.set_price(f"model-{n}", input=1, output=2))
-
-    events = plane.count(client.list_audit_events())
-    yield from read(place, "proposals", size, "proposal list")
-    yield from read(place, "versions", 2 * size + 1, f"version list {SUBJECT}", subject=SUBJECT)
-    yield from read(place, "datasets", size, "dataset list")
-    yield from read(place, "experiments", size, "experiment list")
-    yield from read(place, "agent_workflows", size, None, harness=SUBJECT)
-    yield from read(place, "subjects", size + 1, "subject list")
-    yield from read(place, "keys", size + 1, "key list")
-    yield from read(place, "prices", size, "price list")
-    yield from read(place, "audit_events", events, "audit list")
-
-    few = max(size // 50, 1)
+    few = max(size // 30, 1)
+    same = functools.partial(read, place, what="List workers, webhooks: the slower")
     with contextlib.ExitStack() as stack:
         for _ in range(few):
             stack.enter_context(client.eval_worker(subjects=["workflow:bench/flow-0"], run=id))
-        yield from read(place, "workers", few, "worker list")
+        yield from same("workers", few, "worker list")
     # Nothing happens from here on, so nothing is posted.
     for number in range(few):
         client.create_webhook(f"http://{place.http_address}/{number}", insecure=True)
-    yield from read(place, "webhooks", few, "webhook list")
+    yield from same("webhooks", few, "webhook list")
 
 
 def of_results(place, size):

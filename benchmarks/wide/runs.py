@@ -1,6 +1,7 @@
 """Items and results of several shapes through each kind of worker, and over slow links."""
 
 import asyncio
+import functools
 import json
 import os
 import secrets
@@ -8,26 +9,43 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import evalplane
 from benchmarks import agents, peers, plane, workload
 from benchmarks.plane import SUBJECT
-from benchmarks.wide.case import Skipped, Step, step
-from benchmarks.wide.proxy import delayed
+from benchmarks.wide import traces
+from benchmarks.wide.case import ASYNC, CLI, STUBS, SYNC, Skipped, Step, async_step, step
+from evalplane import batching
+from tests.support import raw
 
 CONVERSATIONS = "tau_bench_airline_gpt4o.jsonl"
 TYPESCRIPT = peers.ROOT / "examples" / "typescript_worker" / "dist" / "worker.js"
-WORKER_ROUND_TRIP, DATABASE_ROUND_TRIP = 0.020, 0.002
+LARGE_BYTES = 1_000_000
 
 
 def has_typescript_worker():
     return TYPESCRIPT.exists() and shutil.which("node")
 
 
-def drained(what, client, scores=1):
+def drained(door, client, scores, finish=plane.finish):
     """Time an experiment on the workers that are connected."""
-    seconds, experiment = plane.timed(plane.finish, client)
+    seconds, experiment = plane.timed(finish, client)
     plane.check_stored(client, experiment, scores)
-    return Step(what, experiment.finished_runs, seconds)
+    return Step("Runs", door, experiment.finished_runs, seconds)
+
+
+def on_stubs(worker, client):
+    """The plainest worker: it claims, answers all that it got, and waits for each Ack."""
+    shape = json.loads(client.get_version(SUBJECT, "latest").content_json)
+    scores = [{"name": f"score{number}", "value": number % 2} for number in range(shape["scores"])]
+
+    def echo(run):
+        output = {"input": json.loads(run.item.input_json), "padding": shape["padding"]}
+        return raw.result(run, output_json=json.dumps(output), scores=scores)
+
+    experiment = plane.start(client)
+    while claimed := worker.claim_now(workload.CONCURRENCY):
+        for results in batching.by_bytes(map(echo, claimed), lambda result: result.ByteSize()):
+            worker.complete(*results)
+    return client.wait_for_experiment(experiment.id)
 
 
 def through_each_worker(place, scores):
@@ -35,51 +53,67 @@ def through_each_worker(place, scores):
 
     async def on_this_loop(other):
         async with plane.worker(other, agents.async_echo):
-            return await asyncio.to_thread(drained, "Runs, async SDK", client, scores)
+            return await asyncio.to_thread(drained, ASYNC, client, scores)
 
     with plane.worker(client, agents.sync_echo):
-        yield drained("Runs, sync SDK", client, scores)
+        yield drained(SYNC, client, scores)
     yield place.with_async_client(on_this_loop)
-    commands = {"`evalplane worker`": plane.worker_command("async_echo")}
+    with place.stubs() as api:
+        worker = api.worker(subjects=[SUBJECT]).keep_alive()
+        yield drained(STUBS, client, scores, functools.partial(on_stubs, worker))
+    commands = {CLI: plane.worker_command("async_echo")}
     if has_typescript_worker():
         script = Path(__file__).with_name("echo_worker.mjs")
-        commands["TypeScript worker"] = ["node", script, SUBJECT, str(workload.CONCURRENCY)]
-    for name, command in commands.items():
+        commands["TypeScript"] = ["node", script, SUBJECT, str(workload.CONCURRENCY)]
+    for door, command in commands.items():
         with plane.worker_processes(client, command):
-            yield drained(f"Runs, {name}", client, scores)
+            yield drained(door, client, scores)
 
 
-def shaped(place, size, make_input=workload.make_input, padding=0, scores=1):
+def shaped(place, size, padding=0, scores=1):
+    plane.upload(place.client, size)
+    yield from run_and_export(place, size, padding, scores)
+
+
+def run_and_export(place, size, padding=0, scores=1):
     client = place.client
     # Random, so that the database cannot compress it away.
     client.create_version(SUBJECT, {"padding": secrets.token_hex(padding // 2), "scores": scores})
-
-    def lines(*arguments):
-        return plane.command(client, *arguments).count("\n")
-
-    if not padding and scores == 1:
-        seconds, _ = plane.timed(plane.upload, client, size, make_input=make_input)
-        yield Step("Import, sync SDK", size, seconds)
-        yield step("Export items, sync SDK", size, plane.count, client.export_items("bench"))
-        yield from through_a_file(client, size)
-    else:
-        plane.upload(client, size)
     yield from through_each_worker(place, scores)
     id = next(client.list_experiments()).id
-    yield step("Export runs, sync SDK", size, plane.count, client.export_runs(id))
-    yield step("Export runs, CLI", size, lines, "experiment", "export", id)
+    yield from export(place, "runs", size, f"experiment export {id}", id=id)
 
 
-def through_a_file(client, size):
-    seconds, exported = plane.timed(plane.command, client, "dataset", "export", "bench")
-    yield Step("Export items, CLI", size, seconds)
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "items.jsonl"
-        file.write_text(exported, encoding="utf-8")
-        options = ["--name", "copy", "--subject", SUBJECT]
-        seconds, _ = plane.timed(plane.command, client, "dataset", "import", file, *options)
-    assert plane.count(client.export_items("copy")) == size
-    yield Step("Import, CLI", size, seconds)
+def export(place, noun, count, command_line, **field):
+    client, what, (named,) = place.client, f"Export {noun}", field.values()
+
+    async def awaited(sdk):
+        return len([None async for _ in getattr(sdk, f"export_{noun}")(named)])
+
+    yield step(what, SYNC, count, plane.count, getattr(client, f"export_{noun}")(named))
+    yield async_step(place, what, count, awaited)
+    with place.stubs() as api:
+        call = getattr(api, f"Export{noun.title()}")
+        yield step(what, STUBS, count, lambda: sum(len(getattr(b, noun)) for b in call(**field)))
+    yield step(what, CLI, count, lambda: plane.command(client, *command_line.split()).count("\n"))
+
+
+def small(place, size, make_input=workload.make_input):
+    """Items too, in and out."""
+    client, what = place.client, "Import items"
+    yield Step(what, SYNC, size, plane.timed(plane.upload, client, size, make_input=make_input)[0])
+    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
+        file.writelines(json.dumps({"input": make_input(n)}) + "\n" for n in range(size))
+        file.flush()
+        line = f"dataset import --name copy --subject {SUBJECT}"
+        yield Step(what, CLI, size, plane.timed(plane.command, client, *line.split(), file.name)[0])
+    yield from export(place, "items", size, "dataset export copy", dataset="copy")
+    yield from run_and_export(place, size)
+
+
+def large(place, size):
+    yield from shaped(place, size, padding=LARGE_BYTES)
+    yield from traces.ingest(place, max(size // 5, 1), [secrets.token_hex(LARGE_BYTES // 2)])
 
 
 def conversations(place, size):
@@ -87,31 +121,7 @@ def conversations(place, size):
     if not folder:
         raise Skipped(f"name the folder of {CONVERSATIONS} in EVALPLANE_TEST_DATA")
     with (Path(folder) / CONVERSATIONS).open(encoding="utf-8") as file:
-        rows = list(map(json.loads, file))
-    yield from shaped(place, size, lambda number: rows[number % len(rows)] | {"id": number})
-
-
-def no_op(what, client, workers_client, size):
-    client.create_version(SUBJECT, {})
-    plane.upload(client, size)
-    with plane.worker(workers_client):
-        return drained(what, client)
-
-
-def far_worker(place, size):
-    endpoint = place.client.endpoint
-    with (
-        delayed(int(endpoint.address.rpartition(":")[2]), WORKER_ROUND_TRIP) as port,
-        evalplane.Client(f"127.0.0.1:{port}", endpoint.api_key) as far,
-    ):
-        most = workload.CONCURRENCY / WORKER_ROUND_TRIP
-        what = f"No-op runs, 20 ms round trip to the server, which allows {most:,.0f} a second"
-        yield no_op(what, place.client, far, size)
-
-
-def far_database(place, size):
-    postgres = place.postgres
-    with delayed(postgres.port, DATABASE_ROUND_TRIP) as port:
-        url = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
-        with plane.fresh_server(url) as (client, _):
-            yield no_op("No-op runs, 2 ms round trip to PostgreSQL", client, client, size)
+        lines = list(file)
+    rows = list(map(json.loads, lines))
+    yield from small(place, size, lambda number: rows[number % len(rows)] | {"id": number})
+    yield from traces.ingest(place, max(size // 4, 1), lines)

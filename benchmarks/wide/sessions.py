@@ -1,52 +1,57 @@
-"""New sticky keys in a live trial, and feedback on them, one call after another."""
+"""What apps do: new sticky keys in a live trial, feedback on them, and watching for a version."""
 
-import contextlib
-
-from benchmarks import plane
-from benchmarks.in_app import BOOTSTRAP, TRIAL
+from benchmarks import in_app, workload
 from benchmarks.plane import SUBJECT
 from benchmarks.wide import lists
-from benchmarks.wide.case import async_step, step
-from evalplane.v1.proposals_pb2 import TRIAL_STATE_RUNNING
-from tests.support.raw import Api
+from benchmarks.wide.case import STUBS, calls, command, step
 
-RATING = {"name": "resolved", "value": 1}
+
+def in_a_trial(place, sizes):
+    """`sizes` has the number of sessions for each number of callers."""
+    proposal = in_app.start_trial(place.client)
+    for at_once, size in sizes.items():
+        yield from resolve_and_rate(place, size, at_once)
+    sessions = 3 * sum(sizes.values())
+    assert place.client.get_proposal(proposal.id).trial.assigned_sessions == sessions
+    yield from lists.read(place, "feedback", sessions, f"feedback list {SUBJECT}", subject=SUBJECT)
+
+
+def resolve_and_rate(place, size, at_once):
+    def session(name):
+        return {"subject": SUBJECT, "sticky_key": f"{at_once}-{name}"}
+
+    yield from calls(
+        place,
+        f"New sticky keys, {at_once} at a time",
+        size,
+        lambda sdk, name: sdk.resolve(**session(name)),
+        lambda api, name: api.Resolve(**session(name)),
+        at_once,
+    )
+    yield from calls(
+        place,
+        f"Feedback, {at_once} at a time",
+        size,
+        lambda sdk, name: sdk.feedback(**session(name), **in_app.RATING),
+        lambda api, name: api.SendFeedback(target=session(name), **in_app.RATING),
+        at_once,
+    )
 
 
 def keys_and_feedback(place, size):
-    client = place.client
-    client.resolve(SUBJECT, bootstrap=BOOTSTRAP)
-    client.set_policy(SUBJECT, TRIAL)
-    proposal = client.propose(SUBJECT, changes={"model": "large"}, title="Larger")
-    next(p for p in client.watch_proposal(proposal.id) if p.trial.state == TRIAL_STATE_RUNNING)
+    yield from in_a_trial(place, {1: size, workload.CONCURRENCY: 5 * size})
+    line = f"feedback send {SUBJECT} --sticky-key 1-sync-0 --name liked --value 1"
+    yield command(place, "Feedback, 1 at a time", *line.split())
 
-    def keys(interface):
-        return [f"{interface}-{number}" for number in range(size)]
 
-    def through_each(what, sdk, stubs):
-        yield step(f"{what}, sync SDK", size, plane.count, (sdk(client, k) for k in keys("sync")))
+def watches(place, size):
+    place.client.create_version(SUBJECT, {}, live=True)
+    with place.stubs() as api:
+        streams = [api.WatchLive(subjects=[SUBJECT]) for _ in range(size)]
+        assert {next(stream).version.number for stream in streams} == {1}
 
-        async def awaiting(other):
-            calls = (await sdk(other, key) for key in keys("async"))
-            return await async_step(f"{what}, async SDK", size, calls)
+        def push():
+            place.client.create_version(SUBJECT, in_app.BOOTSTRAP, live=True)
+            return sum(next(stream).version.number == 2 for stream in streams)
 
-        yield place.with_async_client(awaiting)
-        yield step(f"{what}, stubs", size, plane.count, map(stubs, keys("stubs")))
-
-    with contextlib.closing(Api(client.endpoint)) as api:
-        yield from through_each(
-            "New sticky keys",
-            lambda sdk, key: sdk.resolve(SUBJECT, sticky_key=key),
-            lambda key: api.Resolve(subject=SUBJECT, sticky_key=key),
-        )
-        assert client.get_proposal(proposal.id).trial.assigned_sessions == 3 * size
-        yield from through_each(
-            "Feedback",
-            lambda sdk, key: sdk.feedback(SUBJECT, sticky_key=key, **RATING),
-            lambda key: api.SendFeedback(target={"subject": SUBJECT, "sticky_key": key}, **RATING),
-        )
-    line = f"feedback send {SUBJECT} --sticky-key sync-0 --name liked --value 1"
-    yield step("Feedback, CLI", 1, lambda: len([plane.command(client, *line.split())]))
-    yield from lists.read(
-        place, "feedback", 3 * size + 1, f"feedback list {SUBJECT}", subject=SUBJECT
-    )
+        yield step("Apps told of a new live version", STUBS, size, push)

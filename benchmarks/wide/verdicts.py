@@ -3,14 +3,14 @@
 import shutil
 
 from benchmarks import peers, plane, proposals
-from benchmarks.wide.case import Skipped, Step, step
+from benchmarks.wide.case import CLI, SYNC, Skipped, Step, step
 
 
 def proposal(place, items):
     timing = proposals.through_every_look(place.client, items)
-    yield Step("Submit a proposal on so many items, sync SDK", items, timing.submit)
-    yield Step("Its runs, between the looks", 2 * items, timing.runs)
-    yield Step("Its looks, by items", items, sum(timing.looks))
+    yield Step("Items planned when it is submitted", SYNC, items, timing.submit)
+    yield Step("Its runs, between the looks", SYNC, 2 * items, timing.runs)
+    yield Step("Items judged in its looks", SYNC, items, sum(timing.looks))
 
 
 def suite(place, trials):
@@ -24,4 +24,4 @@ def suite(place, trials):
         (experiment,) = place.client.list_experiments()
         return plane.count(place.client.list_runs(experiment.id, status="completed"))
 
-    yield step("Trials of a suite's task, CLI", trials, run)
+    yield step("Trials of a suite's task", CLI, trials, run)
