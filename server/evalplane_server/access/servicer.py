@@ -47,4 +47,4 @@ class ProjectServicer:
     async def ListAuditEvents(
         self, request: pb.ListAuditEventsRequest, caller: Caller
     ) -> pb.ListAuditEventsResponse:
-        return await self._db.read(audit.list_events, caller.project_id, Page.of(request))
+        return await self._db.read(audit.list_events, caller.project_id, request)

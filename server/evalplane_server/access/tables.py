@@ -44,6 +44,7 @@ audit_events = Table(
     Column("target", Text, nullable=False),
     Column("detail", Text, nullable=False),
     Index(None, "project_id", "id"),
+    Index(None, "project_id", "target", "id"),
 )
 
 # The answers to requests that carried a request id.

@@ -3,7 +3,7 @@ from collections.abc import AsyncIterator
 from evalplane.v1 import leases_pb2 as pb
 from evalplane_server.access import Caller, Role, allow
 from evalplane_server.db import Database
-from evalplane_server.leases import terms
+from evalplane_server.leases import holdings
 from evalplane_server.leases.conversation import Conversations
 from evalplane_server.paging import Page
 
@@ -25,4 +25,4 @@ class LeaseServicer:
     async def ListWorkers(
         self, request: pb.ListWorkersRequest, caller: Caller
     ) -> pb.ListWorkersResponse:
-        return await self._db.read(terms.list_workers, caller.project_id, Page.of(request))
+        return await self._db.read(holdings.list_workers, caller.project_id, Page.of(request))

@@ -55,7 +55,7 @@ class ProjectCalls(Transport):
             host = reached  # the server names itself as its own machine would
         return f"{link.console_url.partition(':')[0]}://{join_address(host, port)}{link.path}"
 
-    def list_audit_events(self) -> Iterator[pb.AuditEvent]:
-        """Newest first."""
-        request = pb.ListAuditEventsRequest()
+    def list_audit_events(self, *targets: str) -> Iterator[pb.AuditEvent]:
+        """Newest first. With targets, such as `proposal 7`, only their events."""
+        request = pb.ListAuditEventsRequest(targets=map(storable, targets))
         return self._list(self._projects.ListAuditEvents, request, lambda page: page.events)

@@ -607,6 +607,7 @@ class Worker(google.protobuf.message.Message):
     CODE_REVISION_FIELD_NUMBER: builtins.int
     CLAIMS_FIELD_NUMBER: builtins.int
     CONNECTED_AT_FIELD_NUMBER: builtins.int
+    HOLDINGS_FIELD_NUMBER: builtins.int
     worker_id: builtins.str
     pool: builtins.str
     code_revision: builtins.str
@@ -615,6 +616,10 @@ class Worker(google.protobuf.message.Message):
     def subjects(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def connected_at(self) -> google.protobuf.timestamp_pb2.Timestamp: ...
+    @property
+    def holdings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Holding]:
+        """Its claims, by experiment."""
+
     def __init__(
         self,
         *,
@@ -624,11 +629,30 @@ class Worker(google.protobuf.message.Message):
         code_revision: builtins.str = ...,
         claims: builtins.int = ...,
         connected_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        holdings: collections.abc.Iterable[global___Holding] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["connected_at", b"connected_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["claims", b"claims", "code_revision", b"code_revision", "connected_at", b"connected_at", "pool", b"pool", "subjects", b"subjects", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claims", b"claims", "code_revision", b"code_revision", "connected_at", b"connected_at", "holdings", b"holdings", "pool", b"pool", "subjects", b"subjects", "worker_id", b"worker_id"]) -> None: ...
 
 global___Worker = Worker
+
+@typing.final
+class Holding(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EXPERIMENT_ID_FIELD_NUMBER: builtins.int
+    RUNS_FIELD_NUMBER: builtins.int
+    experiment_id: builtins.int
+    runs: builtins.int
+    def __init__(
+        self,
+        *,
+        experiment_id: builtins.int = ...,
+        runs: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["experiment_id", b"experiment_id", "runs", b"runs"]) -> None: ...
+
+global___Holding = Holding
 
 @typing.final
 class ListWorkersRequest(google.protobuf.message.Message):

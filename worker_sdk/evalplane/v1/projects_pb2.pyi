@@ -367,15 +367,21 @@ class ListAuditEventsRequest(google.protobuf.message.Message):
 
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    TARGETS_FIELD_NUMBER: builtins.int
     page_size: builtins.int
     page_token: builtins.str
+    @property
+    def targets(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Only events with one of these targets, such as `proposal 7`. At most 1,000."""
+
     def __init__(
         self,
         *,
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
+        targets: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token", "targets", b"targets"]) -> None: ...
 
 global___ListAuditEventsRequest = ListAuditEventsRequest
 

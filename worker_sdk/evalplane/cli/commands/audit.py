@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 from evalplane.cli import options
@@ -9,10 +11,18 @@ verbs = typer.Typer()
 
 
 @verbs.command("list")
-def list_events(limit: options.Limit = None, as_json: options.Json = False) -> None:
+def list_events(
+    targets: Annotated[
+        list[str] | None,
+        typer.Option("--target", metavar="TEXT", help="Such as 'proposal 7'. Repeatable."),
+    ] = None,
+    limit: options.Limit = None,
+    as_json: options.Json = False,
+) -> None:
     """List who did what, newest first."""
     with connect() as plane:
-        print_list(plane.list_audit_events(), _row, none="No events.", limit=limit, as_json=as_json)
+        events = plane.list_audit_events(*targets or ())
+        print_list(events, _row, none="No events.", limit=limit, as_json=as_json)
 
 
 def _row(event: AuditEvent) -> Row:

@@ -75,6 +75,7 @@ def _row(worker: Worker) -> Row:
         "worker": worker.worker_id,
         "pool": worker.pool,
         "runs": worker.claims,
+        "of experiments": Prose(", ".join(str(held.experiment_id) for held in worker.holdings)),
         "subjects": Prose(", ".join(worker.subjects)),
         "revision": worker.code_revision,
     }

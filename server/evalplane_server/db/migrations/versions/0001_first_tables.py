@@ -351,6 +351,12 @@ def upgrade() -> None:
     op.create_index(
         op.f("audit_events_project_id_id_index"), "audit_events", ["project_id", "id"], unique=False
     )
+    op.create_index(
+        op.f("audit_events_project_id_target_id_index"),
+        "audit_events",
+        ["project_id", "target", "id"],
+        unique=False,
+    )
     op.create_table(
         "keys",
         sa.Column("id", _ID, nullable=False),
