@@ -6,6 +6,8 @@ A case is a generator. Given a `Place` and a size, it yields a `Step` for each t
 import contextlib
 import functools
 import statistics
+import sys
+import traceback
 
 import evalplane
 from benchmarks import markdown, plane
@@ -69,6 +71,14 @@ def cells(pairs):
     )
 
 
+def show(name, smaller, larger):
+    rows = {}
+    for small, large in zip(smaller, larger, strict=True):
+        rows.setdefault(small.what, []).append((small, large))
+    for number, (what, pairs) in enumerate(rows.items()):
+        markdown.line("" if number else name, what, *cells(pairs))
+
+
 def measure(setting, names, sqlite):
     print(
         f"\nPer second, in one run on {'SQLite' if sqlite else 'PostgreSQL'}. The CLI's figures "
@@ -78,16 +88,19 @@ def measure(setting, names, sqlite):
     if not runs.has_typescript_worker():
         print("The TypeScript worker is left out: `make typescript-worker` builds it.")
     markdown.header("Case", "What", "How many", *COLUMNS, "Others", "Growth")
+    failed, blanks = [], [""] * (len(COLUMNS) + 3)
     # Two servers, so that everything around the larger case is ten times as large too.
     with server(setting, sqlite) as on_small, server(setting, sqlite) as on_large:
         for name in names:
-            size, rows = setting.sized(*CASES[name][1:]), {}
+            size = setting.sized(*CASES[name][1:])
             try:
-                smaller = on_small(name, size)
+                show(name, on_small(name, size), on_large(name, FACTOR * size))
             except Skipped as reason:
-                markdown.line(name, f"Skipped: {reason}", *[""] * (len(COLUMNS) + 3))
-                continue
-            for small, large in zip(smaller, on_large(name, FACTOR * size), strict=True):
-                rows.setdefault(small.what, []).append((small, large))
-            for number, (what, pairs) in enumerate(rows.items()):
-                markdown.line("" if number else name, what, *cells(pairs))
+                markdown.line(name, f"Skipped: {reason}", *blanks)
+            except (AssertionError, evalplane.EvalplaneError):
+                # Such as a resolve that a stalled machine made fall back. The other cases stand.
+                traceback.print_exc()
+                markdown.line(name, "Failed", *blanks)
+                failed.append(name)
+    if failed:
+        sys.exit(f"These cases failed: {' '.join(failed)}")

@@ -13,7 +13,7 @@ def busiest(place, size):
     few = max(size // 250, 1)
     yield from sessions.in_a_trial(place, {1: few, workload.CONCURRENCY: 20 * few})
     yield from runs.shaped(place, size)
-    yield from lists.of_proposals(place, few, earlier=1)
+    yield from lists.of_proposals(place, max(few // 2, 1), earlier=1)
     yield from traces.ingest(place, 20 * few)
 
 
