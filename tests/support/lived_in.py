@@ -108,6 +108,7 @@ def _send_traffic(api):
         send(api, span(1, trace_id, **of(TRIAGE, 1), **named), inner)
         for target in ({"sticky_key": key}, {"trace_id": trace_id.hex()}):
             api.SendFeedback(target={"subject": GREETER, **target}, name="helped", value=1)
+    send(api, span(1, b"never rated".ljust(16), **of(GREETER), **{"session.id": "visitor1"}))
     api.AddTraceItem(trace_id=b"regular".ljust(16).hex(), dataset="cases")
 
 

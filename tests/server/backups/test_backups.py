@@ -1,8 +1,8 @@
+import functools
 import json
 import resource
 import stat
 import subprocess
-import threading
 import tracemalloc
 from pathlib import Path
 
@@ -114,12 +114,13 @@ def test_backup_is_one_snapshot_while_the_server_writes(target, tmp_path, monkey
     with target.served() as api:
         api.import_items([item(n) for n in range(30)])
 
-        def write_more(_, rows):
-            writer = threading.Thread(target=api.import_items, args=([item(f"at {rows}")],))
-            writer.start()
-            writer.join()
+        @functools.cache
+        def write_during(table):
+            api.import_items([item(f"during {table}")])
 
-        backups.back_up(target.home.path, target.url, file, False, write_more)
+        backups.back_up(
+            target.home.path, target.url, file, False, lambda name, _: write_during(name)
+        )
         assert api.GetDataset(dataset="cases").dataset.dev_items > 35
 
     backups.restore(copy.home.path, None, file, False, lambda *_: None)
