@@ -138,6 +138,14 @@ def test_what_is_prepared_or_remembered_of_a_holdout_stays_sealed(api, once_prep
             api.ListRegressions(id=experiment.id, score=score)
 
 
+def test_unsealed_report_that_a_server_remembers_is_not_given_to_others(api):
+    experiment = api.experiment(3, split="SPLIT_HOLDOUT")
+    api.worker().finish()
+
+    assert api.GetReport(id=experiment.id, unseal=True).report.candidate.runs == 3
+    assert api.GetReport(id=experiment.id).report.withheld
+
+
 def test_polling_a_report_reads_only_the_blocks_that_were_not_whole(api, runs_read):
     experiment, worker = api.experiment(50), api.worker()
     straggler, *others = sorted(worker.claim_now(32), key=lambda run: run.claim.run)
