@@ -1,21 +1,25 @@
 """Request ids, which make it safe to send a create twice."""
 
+import functools
 import hashlib
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from google.protobuf.message import Message
-from sqlalchemy import delete, select, update
+from sqlalchemy import Executable, bindparam, delete, select, update
 
 from evalplane.errors import InvalidInput
 from evalplane.free_text import check_label, quoted
 from evalplane_server.access.callers import Caller
 from evalplane_server.access.tables import answers
-from evalplane_server.db import NOW, Transaction
+from evalplane_server.db import NOW, Transaction, Upsert
 
 Answer = TypeVar("Answer", bound=Message)
 
 KEPT_SECONDS = 24 * 3600
+
+_THIS = (answers.c.key_id == bindparam("key")) & (answers.c.request_id == bindparam("request"))
+_ANSWER = update(answers).where(_THIS)
 
 
 class Repeatable(Protocol):
@@ -39,28 +43,26 @@ def once(
     request_hash = hashlib.sha256(
         type(request).__name__.encode() + request.SerializeToString(deterministic=True) + body_hash
     ).digest()
-    this = (answers.c.key_id == caller.key_id) & (answers.c.request_id == request_id)
+    this: dict[str, object] = {"key": caller.key_id, "request": request_id}
 
     # A concurrent twin waits at this insert until the first has committed.
-    is_first = tx.first(
-        tx.upsert(answers)
-        .values(
-            key_id=caller.key_id, request_id=request_id, request_hash=request_hash, created_at=NOW
-        )
-        .on_conflict_do_nothing()
-        .returning(answers.c.key_id)
-    )
-    if is_first:
+    if tx.first(_reserving(tx.upsert(answers)), **this, request_hash=request_hash):
         answer = create()
-        tx.execute(update(answers).where(this).values(answer=answer.SerializeToString()))
+        tx.execute(_ANSWER, **this, answer=answer.SerializeToString())
         return answer
 
-    earlier = tx.one(select(answers).where(this))
+    earlier = tx.one(select(answers).where(_THIS), **this)
     if earlier.request_hash != request_hash:
         raise InvalidInput(
             f"the request id {quoted(request_id)} was used for another request; choose a new one"
         )
     return answer_type.FromString(earlier.answer)
+
+
+@functools.cache
+def _reserving(insert: Upsert) -> Executable:
+    row = insert.values(key_id=bindparam("key"), request_id=bindparam("request"), created_at=NOW)
+    return row.on_conflict_do_nothing().returning(answers.c.key_id)
 
 
 def forget_old_answers(tx: Transaction) -> None:

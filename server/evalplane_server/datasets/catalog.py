@@ -1,6 +1,6 @@
 """Making, finding and archiving datasets."""
 
-from sqlalchemy import func, select, update
+from sqlalchemy import bindparam, func, select, update
 
 from evalplane.errors import AlreadyExists, InvalidInput, NotFound, WrongState
 from evalplane.v1 import datasets_pb2 as pb
@@ -12,11 +12,13 @@ from evalplane_server.fields import check_name, timestamp
 from evalplane_server.paging import Page
 
 _WITH_SUBJECT = select(datasets, subjects.subjects.c.name.label("subject")).join(subjects.subjects)
+_NAMED = (datasets.c.project_id == bindparam("project")) & (datasets.c.name == bindparam("name"))
+_LOOK_UP = _WITH_SUBJECT.where(_NAMED)
+_LOCK_SUBJECT = _LOOK_UP.with_for_update(of=subjects.subjects, key_share=True)
 
 
 def look_up(tx: Transaction, project_id: int, name: str) -> Row | None:
-    named = datasets.c.name == check_name(name, "dataset")
-    return tx.first(_WITH_SUBJECT.where(datasets.c.project_id == project_id, named))
+    return tx.first(_LOOK_UP, project=project_id, name=check_name(name, "dataset"))
 
 
 def find(tx: Transaction, project_id: int, name: str) -> Row:
@@ -32,8 +34,8 @@ def most_recent(tx: Transaction, subject_id: int) -> Row | None:
 
 def lock(tx: Transaction, project_id: int, name: str) -> Row:
     """Find a dataset, and keep its subject's items as they are until the transaction ends."""
-    subjects.lock(tx, find(tx, project_id, name).subject_id)
-    return find(tx, project_id, name)
+    tx.execute(_LOCK_SUBJECT, project=project_id, name=check_name(name, "dataset"))
+    return find(tx, project_id, name)  # as it is now, after any wait
 
 
 def check_usable(dataset: Row, subject: str) -> None:

@@ -4,7 +4,7 @@ from evalplane_server.db.batches import Change, Outdated
 from evalplane_server.db.database import Database, open_database
 from evalplane_server.db.dialect import NOW, among
 from evalplane_server.db.schema import Id, Moment, metadata
-from evalplane_server.db.transaction import Row, Transaction
+from evalplane_server.db.transaction import Row, Transaction, Upsert
 
 __all__ = [
     "NOW",
@@ -15,6 +15,7 @@ __all__ = [
     "Outdated",
     "Row",
     "Transaction",
+    "Upsert",
     "among",
     "metadata",
     "open_database",

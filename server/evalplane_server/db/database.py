@@ -49,12 +49,17 @@ class Database:
         """Return once the transaction is durable."""
         return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.WRITE)
 
-    async def in_one_statement(
+    async def lone_read(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """For a query that needs no transaction: it has one statement, or others only to read
-        what cannot change. Return once that is durable."""
-        return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.STATEMENTS)
+        """A quicker `read`, for a query of one statement."""
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.LONE_READ)
+
+    async def lone_write(
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """A quicker `write`, for a query that writes with one statement and holds no lock."""
+        return await self._shielded(lambda tx: query(tx, *args, **kwargs), Mode.LONE_WRITE)
 
     async def listen_to_replicas(self) -> None:
         """Returns when the connection breaks, and at once if there is none to listen on."""

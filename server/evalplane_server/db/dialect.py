@@ -1,5 +1,6 @@
 """The SQL that differs between SQLite and PostgreSQL."""
 
+import functools
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -110,7 +111,12 @@ def _as_array(element: AsArray, compiler: SQLCompiler, **options: Any) -> str:
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return _insert(connection.dialect.name, table)
+
+
+@functools.cache  # so that a statement that is built on it can be cached too
+def _insert(dialect_name: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    return sqlite.insert(table) if dialect_name == "sqlite" else postgresql.insert(table)
 
 
 def notify_replicas(connection: Connection, topics: Sequence[str]) -> None:

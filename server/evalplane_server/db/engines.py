@@ -31,7 +31,9 @@ _SET_FOR_TRANSACTION = "SELECT " + ", ".join(
 class Mode(enum.Enum):
     READ = enum.auto()  # sees a single snapshot
     WRITE = enum.auto()
-    STATEMENTS = enum.auto()  # each may commit by itself, which saves two round trips
+    # Each statement may be a transaction by itself, which saves two round trips.
+    LONE_READ = enum.auto()
+    LONE_WRITE = enum.auto()
 
 
 class Engine(Protocol):
@@ -58,7 +60,8 @@ class SqliteEngine:
         self._readers = _SqliteThreads(path, threads=4, begin="BEGIN")
 
     async def run(self, work: Callable[[Connection], T], mode: Mode) -> T:
-        return await (self._readers if mode is Mode.READ else self._writer).run(work)
+        reads = mode in (Mode.READ, Mode.LONE_READ)
+        return await (self._readers if reads else self._writer).run(work)
 
     async def listen(self, hear: Callable[[str], None]) -> None:
         await asyncio.Event().wait()
@@ -129,7 +132,8 @@ class PostgresEngine:
         self._by_mode = {
             Mode.READ: self._writes.execution_options(isolation_level="REPEATABLE READ"),
             Mode.WRITE: self._writes,
-            Mode.STATEMENTS: self._writes if pgbouncer else lone,
+            Mode.LONE_READ: self._writes if pgbouncer else lone,
+            Mode.LONE_WRITE: self._writes if pgbouncer else lone,
         }
 
     async def _connect(self, url: URL, **options: Any) -> Any:

@@ -10,6 +10,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from evalplane_server.db import batches, dialect
 
 Row: TypeAlias = sqlalchemy.Row[*tuple[Any, ...]]
+Upsert: TypeAlias = postgresql.Insert | sqlite.Insert
 
 _SELECT_NOW = select(dialect.NOW)
 
@@ -44,7 +45,7 @@ class Transaction:
     def now(self) -> float:
         return float(self.scalar(_SELECT_NOW))
 
-    def upsert(self, table: Table) -> postgresql.Insert | sqlite.Insert:
+    def upsert(self, table: Table) -> Upsert:
         return dialect.insert(self.connection, table)
 
     def insert_rows(self, table: Table, rows: Sequence[Sequence[Any]]) -> None:

@@ -10,7 +10,6 @@ from sqlalchemy import (
     delete,
     exists,
     false,
-    func,
     insert,
     literal,
     null,
@@ -25,7 +24,6 @@ from evalplane_server import subjects
 from evalplane_server.access import Caller, Role, audit, retries
 from evalplane_server.access.seal import check_split
 from evalplane_server.datasets import catalog as datasets
-from evalplane_server.datasets.tables import items
 from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.experiments import catalog, looks, plan, topics, trace_ids
 from evalplane_server.experiments.tables import experiments, open_runs, runs
@@ -36,6 +34,7 @@ from evalplane_server.versions import catalog as versions
 
 DEFAULT_TIMEOUT_SECONDS = 600
 
+_INSERT = insert(experiments).values(created_at=NOW, running_since=NOW).returning(experiments)
 _LOCK = (
     select(experiments, NOW.label("now"))
     .where(experiments.c.id == bindparam("experiment"))
@@ -91,10 +90,7 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
     """The design's dataset must be locked. A proposal's experiment waits for `looks.aim_at`."""
     dataset, pins, is_gated = design.dataset, design.pins, design.proposal_id is not None
     requires = is_gated and not pins
-    counts = select(func.count(), func.count().filter(items.c.required), func.max(items.c.size))
-    total, required, largest = tx.one(
-        counts.where(plan.members(dataset.id, design.split, requires))
-    )
+    total, required, largest = plan.count(tx, dataset.id, design.split, requires)
     if not total:
         raise WrongState(
             f'the dataset "{dataset.name}" has {dataset.dev_items:,} dev and '
@@ -102,7 +98,8 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         )
     required = required if requires else 0
     layout = plan.Layout(1 if design.baseline is None else 2, design.trials)
-    statement = insert(experiments).values(
+    experiment = tx.one(
+        _INSERT,
         project_id=dataset.project_id,
         subject_id=dataset.subject_id,
         dataset_id=dataset.id,
@@ -131,17 +128,11 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         cost_usd=0,
         costed_claims=0,
         created_by=actor,
-        created_at=NOW,
-        running_since=NOW,
+        pinned_subject_id=pins and pins.subject.id,
+        pinned_subject=pins and pins.subject.name,
+        candidate_pin=pins and pins.candidate,
+        baseline_pin=pins and pins.baseline,
     )
-    if pins:
-        statement = statement.values(
-            pinned_subject_id=pins.subject.id,
-            pinned_subject=pins.subject.name,
-            candidate_pin=pins.candidate,
-            baseline_pin=pins.baseline,
-        )
-    experiment = tx.one(statement.returning(experiments))
     plan.store(tx, experiment)
     tx.announce(topics.WORK)
     return experiment

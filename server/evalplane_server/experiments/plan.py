@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
-from sqlalchemy import BigInteger, ColumnElement, func, insert, literal, select
+from sqlalchemy import BigInteger, Boolean, ColumnElement, and_, bindparam, func, insert, select
 
 from evalplane_server.datasets.tables import items
 from evalplane_server.db import Row, Transaction
@@ -15,6 +15,26 @@ Number = TypeVar("Number", int, NDArray[Any])
 
 CANDIDATE, BASELINE = 0, 1
 _PRIME = 2**31 - 1
+
+
+def members(dataset_id: Any, split: Any, with_required: Any = False) -> ColumnElement[bool]:
+    """The split's current items, and perhaps the required ones of either split."""
+    chosen = (items.c.split == split) | and_(items.c.required, with_required)
+    return and_(items.c.dataset_id == dataset_id, items.c.retired_in.is_(None), chosen)
+
+
+_IS_MEMBER = members(
+    bindparam("dataset"), bindparam("of_split"), bindparam("with_required", type_=Boolean)
+)
+_COUNT = select(func.count(), func.count().filter(items.c.required), func.max(items.c.size)).where(
+    _IS_MEMBER
+)
+_DRAWN = (items.c.draw * bindparam("factor") + bindparam("offset")) % _PRIME
+_POSITION = func.row_number().over(order_by=(items.c.required.desc(), _DRAWN, items.c.id)) - 1
+_STORE = insert(planned_items).from_select(
+    list(planned_items.c),
+    select(bindparam("experiment", type_=BigInteger), _POSITION, items.c.id).where(_IS_MEMBER),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,20 +76,20 @@ class Layout:
         return range(self.runs_through(before), self.runs_through(before + 1))
 
 
-def members(dataset_id: int, split: int, with_required: bool) -> ColumnElement[bool]:
-    """The split's current items, and perhaps the required ones of either split."""
-    chosen = items.c.split == split
-    if with_required:
-        chosen |= items.c.required
-    return (items.c.dataset_id == dataset_id) & items.c.retired_in.is_(None) & chosen
+def count(tx: Transaction, dataset_id: int, split: int, with_required: bool) -> Row:
+    """How many items would be planned, how many of them are required, and the largest's size."""
+    return tx.one(_COUNT, dataset=dataset_id, of_split=split, with_required=with_required)
 
 
 def store(tx: Transaction, experiment: Row) -> None:
     """Snapshot the split's current items: the required ones, then the rest in seeded order."""
     seeded = random.Random(experiment.seed)
-    factor, offset = (literal(seeded.randrange(1, _PRIME), BigInteger) for _ in range(2))
-    order = (items.c.required.desc(), (items.c.draw * factor + offset) % _PRIME, items.c.id)
-    shuffled = select(
-        literal(experiment.id, BigInteger), func.row_number().over(order_by=order) - 1, items.c.id
-    ).where(members(experiment.dataset_id, experiment.split, experiment.required_items > 0))
-    tx.execute(insert(planned_items).from_select(list(planned_items.c), shuffled))
+    tx.execute(
+        _STORE,
+        experiment=experiment.id,
+        dataset=experiment.dataset_id,
+        of_split=experiment.split,
+        with_required=experiment.required_items > 0,
+        factor=seeded.randrange(1, _PRIME),
+        offset=seeded.randrange(1, _PRIME),
+    )

@@ -133,7 +133,7 @@ class Dispatcher:
         asking = [stream for stream in self._hungry if stream.awaits_answer]
         self._read_at = time.monotonic()
         try:
-            read = await self._db.read(queues.read)
+            read = await self._db.lone_read(queues.read)
         except Exception as failure:
             for stream in asking:
                 stream.fail(failure)

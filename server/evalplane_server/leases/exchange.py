@@ -57,7 +57,7 @@ async def commit(db: Database, orders: dict[int, Order]) -> Receipt:
     """From memory where that will do, in one round trip, and otherwise under the locks."""
     if len(orders) <= _MOST_EXPERIMENTS_A_STATEMENT and all(map(_is_routine, orders.values())):
         with contextlib.suppress(Outdated):
-            return await db.in_one_statement(_from_memory, orders)
+            return await db.lone_write(_from_memory, orders)
     return await db.write(_under_lock, orders)
 
 

@@ -1,6 +1,6 @@
 """Storing policies, and finding the one in force."""
 
-from sqlalchemy import BigInteger, Column, ForeignKey, Table, Text, select
+from sqlalchemy import BigInteger, Column, ForeignKey, Table, Text, bindparam, select
 
 from evalplane.errors import InvalidInput
 from evalplane.v1 import policies_pb2 as pb
@@ -20,9 +20,15 @@ policies = Table(
     Column("toml", Text, nullable=False),
 )
 
+_STORED = select(policies.c.subject_id, policies.c.toml).where(
+    policies.c.project_id == bindparam("project"),
+    (policies.c.subject_id == _WHOLE_PROJECT) | (policies.c.subject_id == bindparam("subject")),
+)
+
 
 def in_force(tx: Transaction, project_id: int, subject_id: int) -> Policy:
-    return combine(_toml(tx, project_id, _WHOLE_PROJECT), _toml(tx, project_id, subject_id))
+    stored = tx.mapping(_STORED, project=project_id, subject=subject_id)
+    return combine(stored.get(_WHOLE_PROJECT, ""), stored.get(subject_id, ""))
 
 
 def get(tx: Transaction, project_id: int, subject: str) -> pb.Policy:
@@ -67,5 +73,4 @@ def _check_against_subjects(tx: Transaction, project_id: int, project_toml: str)
 
 
 def _toml(tx: Transaction, project_id: int, subject_id: int) -> str:
-    stored = select(policies.c.toml).filter_by(project_id=project_id, subject_id=subject_id)
-    return tx.scalar(stored) or ""
+    return str(tx.mapping(_STORED, project=project_id, subject=subject_id).get(subject_id, ""))
