@@ -59,4 +59,6 @@ def _responses(
     ]
     read = {(subject.live_version, False): versions.message(subject, subject)}
     read |= {each: versions.read(tx, subject, *each) for each in set(wanted) - set(read)}
-    return [pb.ResolveResponse(version=read[each], epoch=subject.epoch) for each in wanted]
+    # Shared, so that a group holds a large content once.
+    shared = {each: pb.ResolveResponse(version=read[each], epoch=subject.epoch) for each in read}
+    return [shared[each] for each in wanted]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, exists, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, insert, select, update
 
 from evalplane import durations
 from evalplane.free_text import storable
@@ -32,6 +32,11 @@ HAS_CLOSED_WINDOWS = exists().where(
     trial_sessions.c.trial_id == trials.c.id,
     trial_sessions.c.position == trials.c.judged,
     trial_sessions.c.assigned_at + trials.c.window <= NOW,
+)
+_OF_PROPOSAL = (
+    select(trials)
+    .filter_by(proposal_id=bindparam("proposal"), candidate=bindparam("candidate"))
+    .order_by(trials.c.id)
 )
 
 
@@ -148,8 +153,7 @@ def tally_of(trial: Row) -> Tally:
 
 def latest(tx: Transaction, proposal: Row) -> Sequence[Row]:
     """Those of the proposal's present candidate, oldest first."""
-    own = (trials.c.proposal_id == proposal.id) & (trials.c.candidate == proposal.candidate)
-    return tx.all(select(trials).where(own).order_by(trials.c.id))
+    return tx.all(_OF_PROPOSAL, proposal=proposal.id, candidate=proposal.candidate)
 
 
 def message(trial: Row) -> pb.Trial:
