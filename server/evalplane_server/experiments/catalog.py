@@ -105,15 +105,25 @@ def message(row: Row) -> pb.Experiment:
         created_at=timestamp(row.created_at),
         ended_at=timestamp(row.ended_at),
         proposal_id=row.proposal_id,
+        regraded_experiment_id=row.regraded_experiment_id,
     )
     if row.pinned_subject:
         experiment.candidate_pin = versions.version_id(row.pinned_subject, row.candidate_pin)
         experiment.baseline_pin = versions.version_id(row.pinned_subject, row.baseline_pin)
     experiment.timeout.FromTimedelta(timedelta(seconds=row.timeout))
     if row.state == pb.EXPERIMENT_STATE_RUNNING and not row.is_served:
-        pool = "" if row.pool == DEFAULT_POOL else f" --pool {row.pool}"
-        experiment.warnings.append(
-            f"no worker has asked for {row.subject} in the last two minutes; start one with "
-            f"`evalplane worker MODULE:FUNCTION --subject {row.subject}{pool}`"
-        )
+        experiment.warnings.append(_how_to_serve(row))
     return experiment
+
+
+def _how_to_serve(row: Row) -> str:
+    if row.regraded_experiment_id:
+        return (
+            "no worker has asked for this regrade in the last two minutes; go on with "
+            f"`evalplane experiment resume {row.id} --grade MODULE:FUNCTION`"
+        )
+    pool = "" if row.pool == DEFAULT_POOL else f" --pool {row.pool}"
+    return (
+        f"no worker has asked for {row.subject} in the last two minutes; start one with "
+        f"`evalplane worker MODULE:FUNCTION --subject {row.subject}{pool}`"
+    )

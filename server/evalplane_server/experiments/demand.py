@@ -1,6 +1,7 @@
 """Whether any worker has been asking for a subject's runs."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from sqlalchemy import delete, exists
 
@@ -9,16 +10,26 @@ from evalplane_server.experiments.tables import demand, experiments
 
 PATIENCE_SECONDS = 120
 
+
+class Kind(NamedTuple):
+    """The runs that a worker asks for."""
+
+    subject_id: int
+    pool: str
+    regrades: bool
+
+
 IS_SERVED = exists().where(
     demand.c.subject_id == experiments.c.subject_id,
     demand.c.pool == experiments.c.pool,
+    demand.c.regrades == experiments.c.regraded_experiment_id.is_not(None),
     demand.c.asked_at > NOW - PATIENCE_SECONDS,
 )
 
 
-def note(tx: Transaction, subjects_and_pools: Iterable[tuple[int, str]]) -> None:
-    for subject_id, pool in sorted(subjects_and_pools):
-        statement = tx.upsert(demand).values(subject_id=subject_id, pool=pool, asked_at=NOW)
+def note(tx: Transaction, kinds: Iterable[Kind]) -> None:
+    for kind in sorted(kinds):
+        statement = tx.upsert(demand).values(**kind._asdict(), asked_at=NOW)
         tx.execute(
             statement.on_conflict_do_update(
                 index_elements=list(demand.primary_key), set_={"asked_at": NOW}

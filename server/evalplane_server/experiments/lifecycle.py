@@ -34,7 +34,13 @@ from evalplane_server.versions import catalog as versions
 
 DEFAULT_TIMEOUT_SECONDS = 600
 
-_INSERT = insert(experiments).values(created_at=NOW, running_since=NOW).returning(experiments)
+_COUNTERS = ("cursor", "resumes", "looked_at_items", "claims", "cost_usd", "costed_claims")
+_INSERT = (
+    insert(experiments)
+    .values(dict.fromkeys(_COUNTERS, 0))
+    .values(state=pb.EXPERIMENT_STATE_RUNNING, state_reason="", created_at=NOW, running_since=NOW)
+    .returning(experiments)
+)
 _LOCK = (
     select(experiments, NOW.label("now"))
     .where(experiments.c.id == bindparam("experiment"))
@@ -78,7 +84,7 @@ def create(
     def first_time() -> pb.CreateExperimentResponse:
         design = _design(tx, caller.project_id, request)
         experiment = start(tx, caller.actor, design)
-        _check_steering(tx, caller, experiment, "start")
+        check_steering(tx, caller, experiment, "start")
         return pb.CreateExperimentResponse(
             experiment=catalog.get(tx, caller.project_id, experiment.id)
         )
@@ -98,8 +104,9 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         )
     required = required if requires else 0
     layout = plan.Layout(1 if design.baseline is None else 2, design.trials)
-    experiment = tx.one(
-        _INSERT,
+    experiment = add(
+        tx,
+        actor,
         project_id=dataset.project_id,
         subject_id=dataset.subject_id,
         dataset_id=dataset.id,
@@ -110,24 +117,14 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
         pool=design.pool,
         timeout=design.timeout,
         seed=new_seed(),
-        trace_key=trace_ids.new_key(),
         policy_json=design.policy.to_json(),
         required_items=required,
         item_count=total - required,
         largest_item=largest,
-        state=pb.EXPERIMENT_STATE_RUNNING,
-        state_reason="",
-        cursor=0,
         run_limit=0 if is_gated else layout.runs_through(total),
-        resumes=0,
         proposal_id=design.proposal_id,
-        looked_at_items=0,
         run_budget=design.run_budget,
         cost_budget=design.cost_budget,
-        claims=0,
-        cost_usd=0,
-        costed_claims=0,
-        created_by=actor,
         pinned_subject_id=pins and pins.subject.id,
         pinned_subject=pins and pins.subject.name,
         candidate_pin=pins and pins.candidate,
@@ -136,6 +133,11 @@ def start(tx: Transaction, actor: str, design: Design) -> Row:
     plan.store(tx, experiment)
     tx.announce(topics.WORK)
     return experiment
+
+
+def add(tx: Transaction, actor: str, **columns: object) -> Row:
+    """A running experiment, which has yet to get its plan."""
+    return tx.one(_INSERT, created_by=actor, trace_key=trace_ids.new_key(), **columns)
 
 
 def new_seed() -> int:
@@ -250,11 +252,11 @@ def _lock_to_steer(tx: Transaction, caller: Caller, experiment_id: int, verb: st
             f"experiment {experiment_id} is the evidence of proposal {experiment.proposal_id}; "
             "withdraw or resume that"
         )
-    _check_steering(tx, caller, experiment, verb)
+    check_steering(tx, caller, experiment, verb)
     return experiment
 
 
-def _check_steering(tx: Transaction, caller: Caller, experiment: Row, verb: str) -> None:
+def check_steering(tx: Transaction, caller: Caller, experiment: Row, verb: str) -> None:
     """Reports taken a few runs apart would give single items away, so this is audited."""
     if experiment.split == SPLIT_HOLDOUT:
         caller.require(Role.ADMIN, to=f"{verb} an experiment on a holdout")

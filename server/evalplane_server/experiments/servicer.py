@@ -5,7 +5,7 @@ from typing import Protocol
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane_server.access import Caller, Role, Sight, allow, seal
 from evalplane_server.db import Database
-from evalplane_server.experiments import catalog, lifecycle, reports, runs
+from evalplane_server.experiments import catalog, lifecycle, regrading, reports, runs
 from evalplane_server.experiments.regressions import Regressions
 
 
@@ -65,6 +65,12 @@ class ExperimentServicer:
     ) -> pb.ResumeExperimentResponse:
         experiment = await self._db.write(lifecycle.resume, caller, request)
         return pb.ResumeExperimentResponse(experiment=experiment)
+
+    @allow(Role.PROPOSER)
+    async def RegradeExperiment(
+        self, request: pb.RegradeExperimentRequest, caller: Caller
+    ) -> pb.RegradeExperimentResponse:
+        return await self._db.write(regrading.create, caller, request)
 
     @allow(Role.PROPOSER)
     async def GetReport(self, request: pb.GetReportRequest, caller: Caller) -> pb.GetReportResponse:

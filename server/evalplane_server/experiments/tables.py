@@ -65,6 +65,7 @@ experiments = Table(
     Column("stamp", BigInteger, nullable=False, default=new_stamp, onupdate=new_stamp),
     Column("resumes", Integer, nullable=False),
     Column("proposal_id", BigInteger, index=True),
+    Column("regraded_experiment_id", BigInteger, index=True),  # whose outputs this one scores
     Column("look_end", BigInteger),  # the runs below this make up the next look
     Column("looked_at_items", BigInteger, nullable=False),  # what a proposal's report covers
     Column("run_budget", BigInteger),
@@ -223,5 +224,6 @@ demand = Table(
     metadata,
     Column("subject_id", BigInteger, primary_key=True),
     Column("pool", Text, primary_key=True),
+    Column("regrades", Boolean, primary_key=True),
     Column("asked_at", Moment, nullable=False),
 )

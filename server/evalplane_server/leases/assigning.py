@@ -10,6 +10,7 @@ from evalplane_server.db import Row, Transaction
 from evalplane_server.experiments import runs, trace_ids
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.tables import OpenRun
+from evalplane_server.leases.ledger import Ledger
 from evalplane_server.leases.submissions import ClaimKey
 from evalplane_server.versions import catalog as versions
 
@@ -55,12 +56,13 @@ class ReadAhead:
 
 def assign(
     tx: Transaction,
-    experiment: Row,
+    ledger: Ledger,
     subject: str,
     read_ahead: ReadAhead,
     granted: list[OpenRun],
     deliveries: dict[int, Delivery],
 ) -> None:
+    experiment, originals = ledger.experiment, ledger.originals
     layout = Layout.of(experiment)
     places = [layout.locate(run.number) for run in granted]
     items = read_ahead.at(tx, experiment, {place[0] for place in places})
@@ -84,6 +86,8 @@ def assign(
         assigned.item.CopyFrom(items[position])
         assigned.trace_id = trace_ids.of_run(trace_key, run.number, run.attempt)
         assigned.trial, assigned.timeout_seconds = trial, timeout
+        if originals:
+            assigned.output_json = originals.output_of(run.number) or ""
 
 
 def _versions_of(experiment: Row, subject: str, arm: int) -> dict[str, VersionKey]:

@@ -66,6 +66,8 @@ def _is_routine(order: Order) -> bool:
     memory = order.memory
     if memory is None or order.releases or order.retries_are_due or memory.spending.is_blind:
         return False
+    if memory.experiment.regraded_experiment_id:
+        return False
     may_finish = memory.cursor == memory.experiment.run_limit and not memory.experiment.proposal_id
     known = memory.open_runs
     return not may_finish and all(
@@ -104,7 +106,7 @@ def _exchange(
         unmatched[ledger] = _settle(tx, ledger, order, receipt)
         if experiment.state == EXPERIMENT_STATE_RUNNING:
             if granted := _grant(ledger, order):
-                assign(tx, experiment, order.subject, order.read_ahead, granted, receipt.deliveries)
+                assign(tx, ledger, order.subject, order.read_ahead, granted, receipt.deliveries)
             progress.fresh_runs = ledger.fresh_runs
     Ledger.close(tx, ledgers)
     for ledger, claims in unmatched.items():
@@ -201,7 +203,15 @@ def _grant(ledger: Ledger, order: Order) -> list[OpenRun]:
         granted += ledger.grant_fresh(holder, count)
     for waiting in turned_away.intersection(due):
         ledger.put(rules.lapsed(waiting, ledger.now + rules.COMPANY_WAIT_SECONDS))
-    return granted
+    if not ledger.originals:
+        return granted
+    # A run with no output to grade ends here, as it ended the first time.
+    ledger.originals.load([run.number for run in granted])
+    holders = {holder.stream_id: holder for holder, _ in order.wants}
+    for run in granted:
+        if ledger.originals.output_of(run.number) is None and run.stream_id:
+            ledger.submit(holders[run.stream_id], run, Submission(run[:3], is_workers_word=False))
+    return [run for run in granted if ledger.open_run(run.number)]
 
 
 def _refuse(receipt: Receipt, holder: Holder, key: ClaimKey) -> None:

@@ -29,6 +29,7 @@ from evalplane_server.experiments.tables import (
 )
 from evalplane_server.leases import rules
 from evalplane_server.leases.memory import CLOCK_SLACK_SECONDS, Memory
+from evalplane_server.leases.regrades import Originals
 from evalplane_server.leases.submissions import ClaimKey, Submission
 
 _OF_EXPERIMENT = open_runs.c.experiment_id == bindparam("experiment")
@@ -80,6 +81,7 @@ class Ledger:
         self.now: float = experiment.now if is_locked else start.now
         self.cursor = start.cursor
         self.spending = dataclasses.replace(start.spending)
+        self.originals = Originals(tx, experiment) if experiment.regraded_experiment_id else None
         self._start = start
         self._is_locked = is_locked
         self._stamp, self._clock_offset = start.stamp, start.clock_offset
@@ -102,6 +104,8 @@ class Ledger:
         else:
             known = self._start.open_runs
             taken = {number: known[number] for number in numbers}
+        if self.originals:
+            self.originals.load(numbers)
         self._open |= taken
         self._taken += taken
         return list(taken.values())
@@ -122,6 +126,8 @@ class Ledger:
             self._tx.announce(topics.WORK)
 
     def submit(self, holder: Holder, run: OpenRun, submission: Submission) -> None:
+        if self.originals:
+            run, submission = self.originals.carry_over(run, submission)
         error, cost = submission.error, submission.spend[2]
         if cost is not None:
             self.spending.cost_usd += cost
@@ -185,6 +191,8 @@ class Ledger:
             lost = Submission((self._id, run.number, run.attempt), _LOST, is_workers_word=False)
             self._note_failure(run, ERROR_KIND_WORKER_LOST, lost)
             if losses >= rules.LOSSES:
+                if self.originals:
+                    run, lost = self.originals.carry_over(run, lost)
                 self._give_up(run, holder, lost)
                 return None
         self.spending.claims += 1
@@ -231,7 +239,7 @@ class Ledger:
         )
 
     def _change(self) -> Change | None:
-        if self._is_locked and not (self._taken or self._open):
+        if self._is_locked and not (self._taken or self._open or self._results):
             return None
         if not self._is_locked and not self._open.keys().isdisjoint(self._taken):
             raise Outdated  # one statement cannot both delete a row and put it back

@@ -9,7 +9,7 @@ from sqlalchemy import func, select
 from evalplane import limits
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
 from evalplane_server.db import NOW, Row, Transaction
-from evalplane_server.experiments import looks
+from evalplane_server.experiments import demand, looks
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments, open_runs
 from evalplane_server.leases.assigning import ReadAhead
@@ -41,7 +41,7 @@ class Queue:
     experiment_id: int
     resumes: int
     subject: str
-    serves: tuple[int, str]  # the subject's id and the pool
+    serves: demand.Kind
     runs_per_turn: int
     fresh_runs: int
     retry_at: float  # on the monotonic clock; infinite when no run waits for a retry
@@ -73,7 +73,7 @@ def _queue(row: Row) -> Queue:
         experiment_id=row.id,
         resumes=row.resumes,
         subject=row.name,
-        serves=(row.subject_id, row.pool),
+        serves=demand.Kind(row.subject_id, row.pool, row.regraded_experiment_id is not None),
         runs_per_turn=_BYTES_PER_TURN // max(row.largest_item, 1),
         fresh_runs=int(min(row.run_limit - row.cursor, affordable)),
         retry_at=time.monotonic() + row.due_in if has_retry else math.inf,

@@ -47,7 +47,7 @@ _CLAIMS = select(
 @dataclass(frozen=True)
 class Admission:
     holder: Holder
-    queues: frozenset[tuple[int, str]]  # subject ids, each with the pool
+    queues: frozenset[demand.Kind]
 
 
 def admit(tx: Transaction, project_id: int, hello: pb.Hello, lease: float) -> Admission:
@@ -60,7 +60,8 @@ def admit(tx: Transaction, project_id: int, hello: pb.Hello, lease: float) -> Ad
         raise InvalidInput(f"a worker must name from 1 to {MOST_SUBJECTS:,} subjects")
     if len(hello.claims) > MOST_CLAIMS:
         raise InvalidInput(f"a worker may list at most {MOST_CLAIMS:,} claims")
-    queues = frozenset((subjects.find(tx, project_id, name).id, pool) for name in names)
+    ids = (subjects.find(tx, project_id, name).id for name in names)
+    queues = frozenset(demand.Kind(subject_id, pool, hello.regrades) for subject_id in ids)
 
     earlier = delete(streams).where(streams.c.project_id == project_id, streams.c.worker == worker)
     for stream_id in tx.scalars(earlier.returning(streams.c.id)):

@@ -29,6 +29,7 @@ LEAST_ROLE = {
     "proposer": """CreateVersion ListVersions ListSubjects GetDataset ListDatasets AddItems
         ImportItems ListItems ExportItems CreateExperiment GetExperiment ListExperiments
         WatchExperiment CancelExperiment ResumeExperiment GetReport ListRuns ExportRuns
+        RegradeExperiment
         ListRegressions ListWorkers GetPolicy SubmitProposal GetProposal ListProposals
         WatchProposal PromoteProposal WithdrawProposal ResumeProposal ListTraces GetTrace
         AddTraceItem ListPrices ListFeedback StopTrial CreateSignInLink""",

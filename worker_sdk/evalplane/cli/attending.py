@@ -4,7 +4,7 @@ import contextlib
 import secrets
 import shlex
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import typer
@@ -33,24 +33,36 @@ class Attending:
     grade: str | None = None
     concurrency: int | None = None
     pool: str | None = None
+    regrades: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if not self.worker and (self.grade or self.concurrency):
-            raise typer.BadParameter("--grade and --concurrency need --worker")
-        if self.worker and self.pool:
-            raise typer.BadParameter("--worker has a private pool, so it cannot go with --pool")
+        if self.regrades and self.worker:
+            raise typer.BadParameter("a regrade runs no agent, so it takes --grade and no --worker")
+        if not self.works and (self.grade or self.concurrency):
+            raise typer.BadParameter(f"--grade and --concurrency need {self._own}")
+        if self.works and self.pool:
+            raise typer.BadParameter(f"{self._own} has a private pool, so it cannot go with --pool")
+
+    @property
+    def works(self) -> bool:
+        """Whether the command does the runs itself."""
+        return bool(self.grade if self.regrades else self.worker)
+
+    @property
+    def _own(self) -> str:
+        return "--grade" if self.regrades else "--worker"
 
     def check_reachable(self, plane: Client) -> None:
-        if isinstance(plane, SoleClient) and not self.worker:
+        if isinstance(plane, SoleClient) and not self.works:
             raise WrongState(
                 "no worker can connect while this command has .evalplane to itself; start or "
-                "resume the runs with --worker MODULE:FUNCTION, or start `evalplane serve`"
+                f"resume the runs with {self._own} MODULE:FUNCTION, or start `evalplane serve`"
             )
 
     def check_resumable(self, name: str, pool: str) -> None:
-        if is_private(pool) and not self.worker and not self.pool:
+        if is_private(pool) and not self.works and not self.pool:
             raise WrongState(
-                f"{name} is in a private pool; add --worker MODULE:FUNCTION, or --pool default"
+                f"{name} is in a private pool; add {self._own} MODULE:FUNCTION, or --pool default"
             )
 
     def command_line(
@@ -59,11 +71,13 @@ class Attending:
         """The command that goes on under the same options, and those of `more` that are set."""
         needs_worker = verb == "resume" and is_private(pool)
         given = {
-            "--worker": self.worker or (needs_worker and "MODULE:FUNCTION"),
+            "--worker": self.worker,
             "--grade": self.grade,
             "--concurrency": self.concurrency,
             **more,
         }
+        if needs_worker and not self.works:
+            given[self._own] = "MODULE:FUNCTION"
         words = ["evalplane", noun, verb, str(number)]
         for option, value in given.items():
             if value:
@@ -92,7 +106,7 @@ class Attending:
 
     @contextlib.contextmanager
     def _own_worker(self, plane: Client, subject: str) -> Iterator[str | None]:
-        if not self.worker:
+        if not self.works:
             yield None
             return
         pool = _PRIVATE_POOL + secrets.token_hex(4)

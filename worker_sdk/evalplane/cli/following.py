@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import typer
 
 from evalplane.cli import exit_codes
 from evalplane.cli.attending import Attending, is_private, tell_how_to_follow
+from evalplane.cli.csv_out import write_csv
 from evalplane.cli.files import check_writable
 from evalplane.cli.progress import progress_bar
 from evalplane.cli.records import print_json, record, run_line
@@ -34,7 +35,7 @@ class Following(Attending):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.detach and (self.worker or self.out):
+        if self.detach and (self.works or self.out):
             raise typer.BadParameter("--detach does not wait, so it takes no --worker or --out")
 
     def check_out(self, *, holdout: bool) -> None:
@@ -50,7 +51,8 @@ class Following(Attending):
 
     def command(self, verb: str, experiment: pb.Experiment) -> str:
         more = {"--out": self.out, "--unseal": self.unseal, "--json": self.as_json}
-        return self.command_line("experiment", verb, experiment.id, experiment.pool, more)
+        how = replace(self, regrades=experiment.HasField("regraded_experiment_id"))
+        return how.command_line("experiment", verb, experiment.id, experiment.pool, more)
 
 
 def follow(
@@ -63,7 +65,7 @@ def follow(
 
     def tell_how_to_go_on(experiment: pb.Experiment) -> None:
         tell(f"Experiment {experiment.id} keeps its results. To go on:")
-        tell("  " + how.command("resume" if how.worker else "watch", experiment))
+        tell("  " + how.command("resume" if how.works else "watch", experiment))
 
     experiment = how.attend(
         plane, subject, start, lambda started: _wait(plane, started), tell_how_to_go_on
@@ -109,10 +111,13 @@ def _wait(plane: Client, experiment: pb.Experiment) -> None:
 
 def _write_runs(plane: Client, experiment_id: int, out: Path, *, unseal: bool) -> None:
     written = 0
-    with out.open("w", encoding="utf-8") as file:
-        for run in plane.export_runs(experiment_id, unseal=unseal):
-            print(run_line(run), file=file)
-            written += 1
+    with out.open("wb") as file:
+        if out.suffix.lower() == ".csv":
+            written = write_csv(plane, experiment_id, file, unseal=unseal)
+        else:
+            for run in plane.export_runs(experiment_id, unseal=unseal):
+                file.write(f"{run_line(run)}\n".encode())
+                written += 1
     tell(f"Wrote {counted(written, 'run')} to {out}.")
 
 

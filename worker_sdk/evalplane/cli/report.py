@@ -46,6 +46,8 @@ def print_report(experiment: pb.Experiment, report: pb.Report) -> None:
         f"Experiment {experiment.id} is {state_word(experiment)}: "
         f"{experiment.finished_runs:,} of {counted(experiment.planned_runs, 'run')} finished."
     )
+    if experiment.HasField("regraded_experiment_id"):
+        say(f"It scores the outputs of experiment {experiment.regraded_experiment_id} anew.")
     if experiment.state_reason:
         say_wrapped(sentence(experiment.state_reason))
     arms = {

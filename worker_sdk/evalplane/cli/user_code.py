@@ -28,9 +28,11 @@ def running_user_code() -> Iterator[None]:
         yield
 
 
-def worker_arguments(target: str, grade: str | None, concurrency: int | None) -> dict[str, Any]:
+def worker_arguments(
+    target: str | None, grade: str | None, concurrency: int | None
+) -> dict[str, Any]:
     with running_user_code():
-        arguments: dict[str, Any] = {"run": load_function(target)}
+        arguments: dict[str, Any] = {"run": load_function(target) if target else None}
         if grade:
             arguments["grade"] = load_function(grade)
     if concurrency:

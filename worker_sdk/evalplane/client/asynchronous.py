@@ -151,6 +151,7 @@ class AsyncClient(AsyncWorkflowCalls):
     wait_for_experiment = _awaitable(Client.wait_for_experiment, waits=True)
     cancel_experiment = _awaitable(Client.cancel_experiment)
     resume_experiment = _awaitable(Client.resume_experiment)
+    regrade_experiment = _awaitable(Client.regrade_experiment)
     get_report = _awaitable(Client.get_report)
     list_runs = _iterable(Client.list_runs)
     export_runs = _iterable(Client.export_runs)

@@ -94,6 +94,13 @@ class ExperimentCalls(Transport):
         request = pb.ResumeExperimentRequest(id=experiment_id, pool=pool or "")
         return self._call(self._experiments.ResumeExperiment, request).experiment
 
+    def regrade_experiment(self, experiment_id: int, *, pool: str | None = None) -> pb.Experiment:
+        """Start an experiment that scores this one's outputs anew, on workers with `run=None`."""
+        request = pb.RegradeExperimentRequest(
+            id=experiment_id, pool=pool or "", request_id=new_request_id()
+        )
+        return self._call(self._experiments.RegradeExperiment, request).experiment
+
     def get_report(self, experiment_id: int, *, unseal: bool = False) -> pb.GetReportResponse:
         """The `experiment`, and its `report` over the runs that have finished."""
         request = pb.GetReportRequest(id=experiment_id, unseal=unseal)

@@ -138,6 +138,7 @@ class Experiment(google.protobuf.message.Message):
     PROPOSAL_ID_FIELD_NUMBER: builtins.int
     CANDIDATE_PIN_FIELD_NUMBER: builtins.int
     BASELINE_PIN_FIELD_NUMBER: builtins.int
+    REGRADED_EXPERIMENT_ID_FIELD_NUMBER: builtins.int
     id: builtins.int
     subject: builtins.str
     dataset: builtins.str
@@ -159,6 +160,8 @@ class Experiment(google.protobuf.message.Message):
     candidate_pin: builtins.str
     """For a workflow that calls a proposal's agent: the agent's version in each arm."""
     baseline_pin: builtins.str
+    regraded_experiment_id: builtins.int
+    """For a regrade: the experiment whose outputs it scores."""
     @property
     def timeout(self) -> google.protobuf.duration_pb2.Duration: ...
     @property
@@ -193,13 +196,16 @@ class Experiment(google.protobuf.message.Message):
         proposal_id: builtins.int | None = ...,
         candidate_pin: builtins.str = ...,
         baseline_pin: builtins.str = ...,
+        regraded_experiment_id: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "created_at", b"created_at", "ended_at", b"ended_at", "proposal_id", b"proposal_id", "timeout", b"timeout"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "baseline", b"baseline", "baseline_pin", b"baseline_pin", "candidate", b"candidate", "candidate_pin", b"candidate_pin", "created_at", b"created_at", "created_by", b"created_by", "dataset", b"dataset", "ended_at", b"ended_at", "finished_runs", b"finished_runs", "id", b"id", "items", b"items", "planned_runs", b"planned_runs", "pool", b"pool", "proposal_id", b"proposal_id", "split", b"split", "state", b"state", "state_reason", b"state_reason", "subject", b"subject", "timeout", b"timeout", "trials", b"trials", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "_regraded_experiment_id", b"_regraded_experiment_id", "baseline", b"baseline", "created_at", b"created_at", "ended_at", b"ended_at", "proposal_id", b"proposal_id", "regraded_experiment_id", b"regraded_experiment_id", "timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_proposal_id", b"_proposal_id", "_regraded_experiment_id", b"_regraded_experiment_id", "baseline", b"baseline", "baseline_pin", b"baseline_pin", "candidate", b"candidate", "candidate_pin", b"candidate_pin", "created_at", b"created_at", "created_by", b"created_by", "dataset", b"dataset", "ended_at", b"ended_at", "finished_runs", b"finished_runs", "id", b"id", "items", b"items", "planned_runs", b"planned_runs", "pool", b"pool", "proposal_id", b"proposal_id", "regraded_experiment_id", b"regraded_experiment_id", "split", b"split", "state", b"state", "state_reason", b"state_reason", "subject", b"subject", "timeout", b"timeout", "trials", b"trials", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_proposal_id", b"_proposal_id"]) -> typing.Literal["proposal_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_regraded_experiment_id", b"_regraded_experiment_id"]) -> typing.Literal["regraded_experiment_id"] | None: ...
 
 global___Experiment = Experiment
 
@@ -810,6 +816,46 @@ class ResumeExperimentResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["experiment", b"experiment"]) -> None: ...
 
 global___ResumeExperimentResponse = ResumeExperimentResponse
+
+@typing.final
+class RegradeExperimentRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    id: builtins.int
+    """Of one that was stopped or cancelled, the items that it finished in an unbroken row are taken."""
+    pool: builtins.str
+    """Default: `default`."""
+    request_id: builtins.str
+    def __init__(
+        self,
+        *,
+        id: builtins.int = ...,
+        pool: builtins.str = ...,
+        request_id: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "pool", b"pool", "request_id", b"request_id"]) -> None: ...
+
+global___RegradeExperimentRequest = RegradeExperimentRequest
+
+@typing.final
+class RegradeExperimentResponse(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EXPERIMENT_FIELD_NUMBER: builtins.int
+    @property
+    def experiment(self) -> global___Experiment: ...
+    def __init__(
+        self,
+        *,
+        experiment: global___Experiment | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["experiment", b"experiment"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["experiment", b"experiment"]) -> None: ...
+
+global___RegradeExperimentResponse = RegradeExperimentResponse
 
 @typing.final
 class GetReportRequest(google.protobuf.message.Message):

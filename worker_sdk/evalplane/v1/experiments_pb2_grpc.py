@@ -69,6 +69,11 @@ class ExperimentServiceStub(object):
                 request_serializer=evalplane_dot_v1_dot_experiments__pb2.ResumeExperimentRequest.SerializeToString,
                 response_deserializer=evalplane_dot_v1_dot_experiments__pb2.ResumeExperimentResponse.FromString,
                 _registered_method=True)
+        self.RegradeExperiment = channel.unary_unary(
+                '/evalplane.v1.ExperimentService/RegradeExperiment',
+                request_serializer=evalplane_dot_v1_dot_experiments__pb2.RegradeExperimentRequest.SerializeToString,
+                response_deserializer=evalplane_dot_v1_dot_experiments__pb2.RegradeExperimentResponse.FromString,
+                _registered_method=True)
         self.GetReport = channel.unary_unary(
                 '/evalplane.v1.ExperimentService/GetReport',
                 request_serializer=evalplane_dot_v1_dot_experiments__pb2.GetReportRequest.SerializeToString,
@@ -140,6 +145,14 @@ class ExperimentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RegradeExperiment(self, request, context):
+        """Starts a new experiment that scores an ended one's stored outputs, and runs no agent. Only
+        workers whose Hello says `regrades` are given its runs.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetReport(self, request, context):
         """The figures, over the runs that have finished. While an experiment of 5,000 runs or more is
         running, they and its regressions can be up to 10 seconds old.
@@ -201,6 +214,11 @@ def add_ExperimentServiceServicer_to_server(servicer, server):
                     servicer.ResumeExperiment,
                     request_deserializer=evalplane_dot_v1_dot_experiments__pb2.ResumeExperimentRequest.FromString,
                     response_serializer=evalplane_dot_v1_dot_experiments__pb2.ResumeExperimentResponse.SerializeToString,
+            ),
+            'RegradeExperiment': grpc.unary_unary_rpc_method_handler(
+                    servicer.RegradeExperiment,
+                    request_deserializer=evalplane_dot_v1_dot_experiments__pb2.RegradeExperimentRequest.FromString,
+                    response_serializer=evalplane_dot_v1_dot_experiments__pb2.RegradeExperimentResponse.SerializeToString,
             ),
             'GetReport': grpc.unary_unary_rpc_method_handler(
                     servicer.GetReport,
@@ -390,6 +408,33 @@ class ExperimentService(object):
             '/evalplane.v1.ExperimentService/ResumeExperiment',
             evalplane_dot_v1_dot_experiments__pb2.ResumeExperimentRequest.SerializeToString,
             evalplane_dot_v1_dot_experiments__pb2.ResumeExperimentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RegradeExperiment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/evalplane.v1.ExperimentService/RegradeExperiment',
+            evalplane_dot_v1_dot_experiments__pb2.RegradeExperimentRequest.SerializeToString,
+            evalplane_dot_v1_dot_experiments__pb2.RegradeExperimentResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -62,6 +62,14 @@ class ExperimentServiceStub:
     ]
     """Runs only what is missing: invalid runs, and the rest of a paused or cancelled experiment."""
 
+    RegradeExperiment: grpc.UnaryUnaryMultiCallable[
+        evalplane.v1.experiments_pb2.RegradeExperimentRequest,
+        evalplane.v1.experiments_pb2.RegradeExperimentResponse,
+    ]
+    """Starts a new experiment that scores an ended one's stored outputs, and runs no agent. Only
+    workers whose Hello says `regrades` are given its runs.
+    """
+
     GetReport: grpc.UnaryUnaryMultiCallable[
         evalplane.v1.experiments_pb2.GetReportRequest,
         evalplane.v1.experiments_pb2.GetReportResponse,
@@ -131,6 +139,14 @@ class ExperimentServiceAsyncStub:
         evalplane.v1.experiments_pb2.ResumeExperimentResponse,
     ]
     """Runs only what is missing: invalid runs, and the rest of a paused or cancelled experiment."""
+
+    RegradeExperiment: grpc.aio.UnaryUnaryMultiCallable[
+        evalplane.v1.experiments_pb2.RegradeExperimentRequest,
+        evalplane.v1.experiments_pb2.RegradeExperimentResponse,
+    ]
+    """Starts a new experiment that scores an ended one's stored outputs, and runs no agent. Only
+    workers whose Hello says `regrades` are given its runs.
+    """
 
     GetReport: grpc.aio.UnaryUnaryMultiCallable[
         evalplane.v1.experiments_pb2.GetReportRequest,
@@ -213,6 +229,16 @@ class ExperimentServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.experiments_pb2.ResumeExperimentResponse, collections.abc.Awaitable[evalplane.v1.experiments_pb2.ResumeExperimentResponse]]:
         """Runs only what is missing: invalid runs, and the rest of a paused or cancelled experiment."""
+
+    @abc.abstractmethod
+    def RegradeExperiment(
+        self,
+        request: evalplane.v1.experiments_pb2.RegradeExperimentRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[evalplane.v1.experiments_pb2.RegradeExperimentResponse, collections.abc.Awaitable[evalplane.v1.experiments_pb2.RegradeExperimentResponse]]:
+        """Starts a new experiment that scores an ended one's stored outputs, and runs no agent. Only
+        workers whose Hello says `regrades` are given its runs.
+        """
 
     @abc.abstractmethod
     def GetReport(

@@ -28,7 +28,7 @@ from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65valplane/v1/leases.proto\x12\x0c\x65valplane.v1\x1a\x1b\x65valplane/v1/datasets.proto\x1a\x17\x65valplane/v1/runs.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x01\n\x0bWorkerFrame\x12\"\n\x05hello\x18\x01 \x01(\x0b\x32\x13.evalplane.v1.Hello\x12(\n\x08\x63omplete\x18\x02 \x01(\x0b\x32\x16.evalplane.v1.Complete\x12&\n\x07release\x18\x03 \x01(\x0b\x32\x15.evalplane.v1.Release\x12\"\n\x05\x63laim\x18\x04 \x01(\x0b\x32\x13.evalplane.v1.Claim\x12*\n\theartbeat\x18\x05 \x01(\x0b\x32\x17.evalplane.v1.Heartbeat\x12&\n\x07goodbye\x18\x06 \x01(\x0b\x32\x15.evalplane.v1.Goodbye\"\xc4\x01\n\x0bServerFrame\x12&\n\x07welcome\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.Welcome\x12\x1e\n\x03\x61\x63k\x18\x02 \x01(\x0b\x32\x11.evalplane.v1.Ack\x12$\n\x06\x61ssign\x18\x03 \x01(\x0b\x32\x14.evalplane.v1.Assign\x12#\n\x06\x61\x62orts\x18\x04 \x03(\x0b\x32\x13.evalplane.v1.Abort\x12\"\n\x05\x64rain\x18\x05 \x01(\x0b\x32\x13.evalplane.v1.Drain\">\n\x07\x43laimId\x12\x15\n\rexperiment_id\x18\x01 \x01(\x03\x12\x0b\n\x03run\x18\x02 \x01(\x03\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\"\x89\x01\n\x05Hello\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x10\n\x08subjects\x18\x02 \x03(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x15\n\rcode_revision\x18\x04 \x01(\t\x12%\n\x06\x63laims\x18\x05 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\x12\x0f\n\x07process\x18\x06 \x01(\x03\"\x90\x01\n\x07Welcome\x12(\n\x05lease\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x35\n\x12heartbeat_interval\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12$\n\x06limits\x18\x03 \x01(\x0b\x32\x14.evalplane.v1.Limits\"\x93\x01\n\x06Limits\x12\x14\n\x0coutput_bytes\x18\x01 \x01(\x03\x12\x0f\n\x07nesting\x18\x02 \x01(\x05\x12\x0e\n\x06scores\x18\x03 \x01(\x05\x12\x18\n\x10\x65rror_characters\x18\x04 \x01(\x05\x12\x13\n\x0b\x62\x61tch_bytes\x18\x05 \x01(\x03\x12\x13\n\x0b\x66rame_bytes\x18\x06 \x01(\x03\x12\x0e\n\x06\x63redit\x18\x07 \x01(\x05\"=\n\x05\x43laim\x12\x0e\n\x06\x63redit\x18\x01 \x01(\x05\x12\x12\n\nanswer_now\x18\x02 \x01(\x08\x12\x10\n\x08withdraw\x18\x03 \x01(\x08\"t\n\x06\x41ssign\x12/\n\x08versions\x18\x01 \x03(\x0b\x32\x1d.evalplane.v1.AssignedVersion\x12\'\n\x04runs\x18\x02 \x03(\x0b\x32\x19.evalplane.v1.AssignedRun\x12\x10\n\x08\x61nswered\x18\x03 \x01(\x08\"T\n\x0f\x41ssignedVersion\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x05\x12\x14\n\x0c\x63ontent_json\x18\x04 \x01(\t\"\xbf\x01\n\x0b\x41ssignedRun\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12\x12\n\nversion_id\x18\x02 \x01(\t\x12 \n\x04item\x18\x03 \x01(\x0b\x32\x12.evalplane.v1.Item\x12\r\n\x05trial\x18\x04 \x01(\x05\x12\x17\n\x0ftimeout_seconds\x18\x05 \x01(\x01\x12\x10\n\x08trace_id\x18\x06 \x01(\x0c\x12\x1a\n\x12pinned_version_ids\x18\x07 \x03(\t\"2\n\tHeartbeat\x12%\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\"4\n\x08\x43omplete\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.evalplane.v1.RunResult\"\x81\x02\n\tRunResult\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12\x18\n\x0boutput_json\x18\x02 \x01(\tH\x00\x88\x01\x01\x12#\n\x06scores\x18\x03 \x03(\x0b\x32\x13.evalplane.v1.Score\x12\"\n\x05usage\x18\x04 \x01(\x0b\x32\x13.evalplane.v1.Usage\x12\x14\n\x07seconds\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12%\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x16.evalplane.v1.RunError\x12\x12\n\nspans_otlp\x18\x07 \x01(\x0c\x42\x0e\n\x0c_output_jsonB\n\n\x08_seconds\"0\n\x07Release\x12%\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\"\t\n\x07Goodbye\"T\n\x03\x41\x63k\x12%\n\x06stored\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\x12&\n\x07refused\x18\x02 \x03(\x0b\x32\x15.evalplane.v1.Refusal\"m\n\x07Refusal\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12+\n\x06reason\x18\x02 \x01(\x0e\x32\x1b.evalplane.v1.RefusalReason\x12\x0f\n\x07message\x18\x03 \x01(\t\"X\n\x05\x41\x62ort\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12)\n\x06reason\x18\x02 \x01(\x0e\x32\x19.evalplane.v1.AbortReason\"\x07\n\x05\x44rain\"\xbd\x01\n\x06Worker\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x10\n\x08subjects\x18\x02 \x03(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x15\n\rcode_revision\x18\x04 \x01(\t\x12\x0e\n\x06\x63laims\x18\x05 \x01(\x03\x12\x30\n\x0c\x63onnected_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x08holdings\x18\x07 \x03(\x0b\x32\x15.evalplane.v1.Holding\".\n\x07Holding\x12\x15\n\rexperiment_id\x18\x01 \x01(\x03\x12\x0c\n\x04runs\x18\x02 \x01(\x03\";\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x13ListWorkersResponse\x12%\n\x07workers\x18\x01 \x03(\x0b\x32\x14.evalplane.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*m\n\rRefusalReason\x12\x1e\n\x1aREFUSAL_REASON_UNSPECIFIED\x10\x00\x12\x1e\n\x1aREFUSAL_REASON_CLAIM_ENDED\x10\x01\x12\x1c\n\x18REFUSAL_REASON_MALFORMED\x10\x02*\xa3\x01\n\x0b\x41\x62ortReason\x12\x1c\n\x18\x41\x42ORT_REASON_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x41\x42ORT_REASON_REASSIGNED\x10\x01\x12\x1a\n\x16\x41\x42ORT_REASON_CANCELLED\x10\x02\x12\x1a\n\x16\x41\x42ORT_REASON_TIMED_OUT\x10\x03\x12!\n\x1d\x41\x42ORT_REASON_NO_LONGER_NEEDED\x10\x04\x32\xa4\x01\n\x0cLeaseService\x12@\n\x04Work\x12\x19.evalplane.v1.WorkerFrame\x1a\x19.evalplane.v1.ServerFrame(\x01\x30\x01\x12R\n\x0bListWorkers\x12 .evalplane.v1.ListWorkersRequest\x1a!.evalplane.v1.ListWorkersResponseBF\n\x0c\x65valplane.v1B\x0bLeasesProtoP\x01Z\x18\x65valplane/v1;evalplanev1\xaa\x02\x0c\x45valplane.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65valplane/v1/leases.proto\x12\x0c\x65valplane.v1\x1a\x1b\x65valplane/v1/datasets.proto\x1a\x17\x65valplane/v1/runs.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x01\n\x0bWorkerFrame\x12\"\n\x05hello\x18\x01 \x01(\x0b\x32\x13.evalplane.v1.Hello\x12(\n\x08\x63omplete\x18\x02 \x01(\x0b\x32\x16.evalplane.v1.Complete\x12&\n\x07release\x18\x03 \x01(\x0b\x32\x15.evalplane.v1.Release\x12\"\n\x05\x63laim\x18\x04 \x01(\x0b\x32\x13.evalplane.v1.Claim\x12*\n\theartbeat\x18\x05 \x01(\x0b\x32\x17.evalplane.v1.Heartbeat\x12&\n\x07goodbye\x18\x06 \x01(\x0b\x32\x15.evalplane.v1.Goodbye\"\xc4\x01\n\x0bServerFrame\x12&\n\x07welcome\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.Welcome\x12\x1e\n\x03\x61\x63k\x18\x02 \x01(\x0b\x32\x11.evalplane.v1.Ack\x12$\n\x06\x61ssign\x18\x03 \x01(\x0b\x32\x14.evalplane.v1.Assign\x12#\n\x06\x61\x62orts\x18\x04 \x03(\x0b\x32\x13.evalplane.v1.Abort\x12\"\n\x05\x64rain\x18\x05 \x01(\x0b\x32\x13.evalplane.v1.Drain\">\n\x07\x43laimId\x12\x15\n\rexperiment_id\x18\x01 \x01(\x03\x12\x0b\n\x03run\x18\x02 \x01(\x03\x12\x0f\n\x07\x61ttempt\x18\x03 \x01(\x05\"\x9b\x01\n\x05Hello\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x10\n\x08subjects\x18\x02 \x03(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x15\n\rcode_revision\x18\x04 \x01(\t\x12%\n\x06\x63laims\x18\x05 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\x12\x0f\n\x07process\x18\x06 \x01(\x03\x12\x10\n\x08regrades\x18\x07 \x01(\x08\"\x90\x01\n\x07Welcome\x12(\n\x05lease\x18\x01 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x35\n\x12heartbeat_interval\x18\x02 \x01(\x0b\x32\x19.google.protobuf.Duration\x12$\n\x06limits\x18\x03 \x01(\x0b\x32\x14.evalplane.v1.Limits\"\x93\x01\n\x06Limits\x12\x14\n\x0coutput_bytes\x18\x01 \x01(\x03\x12\x0f\n\x07nesting\x18\x02 \x01(\x05\x12\x0e\n\x06scores\x18\x03 \x01(\x05\x12\x18\n\x10\x65rror_characters\x18\x04 \x01(\x05\x12\x13\n\x0b\x62\x61tch_bytes\x18\x05 \x01(\x03\x12\x13\n\x0b\x66rame_bytes\x18\x06 \x01(\x03\x12\x0e\n\x06\x63redit\x18\x07 \x01(\x05\"=\n\x05\x43laim\x12\x0e\n\x06\x63redit\x18\x01 \x01(\x05\x12\x12\n\nanswer_now\x18\x02 \x01(\x08\x12\x10\n\x08withdraw\x18\x03 \x01(\x08\"t\n\x06\x41ssign\x12/\n\x08versions\x18\x01 \x03(\x0b\x32\x1d.evalplane.v1.AssignedVersion\x12\'\n\x04runs\x18\x02 \x03(\x0b\x32\x19.evalplane.v1.AssignedRun\x12\x10\n\x08\x61nswered\x18\x03 \x01(\x08\"T\n\x0f\x41ssignedVersion\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0f\n\x07subject\x18\x02 \x01(\t\x12\x0e\n\x06number\x18\x03 \x01(\x05\x12\x14\n\x0c\x63ontent_json\x18\x04 \x01(\t\"\xe9\x01\n\x0b\x41ssignedRun\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12\x12\n\nversion_id\x18\x02 \x01(\t\x12 \n\x04item\x18\x03 \x01(\x0b\x32\x12.evalplane.v1.Item\x12\r\n\x05trial\x18\x04 \x01(\x05\x12\x17\n\x0ftimeout_seconds\x18\x05 \x01(\x01\x12\x10\n\x08trace_id\x18\x06 \x01(\x0c\x12\x1a\n\x12pinned_version_ids\x18\x07 \x03(\t\x12\x18\n\x0boutput_json\x18\x08 \x01(\tH\x00\x88\x01\x01\x42\x0e\n\x0c_output_json\"2\n\tHeartbeat\x12%\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\"4\n\x08\x43omplete\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.evalplane.v1.RunResult\"\x81\x02\n\tRunResult\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12\x18\n\x0boutput_json\x18\x02 \x01(\tH\x00\x88\x01\x01\x12#\n\x06scores\x18\x03 \x03(\x0b\x32\x13.evalplane.v1.Score\x12\"\n\x05usage\x18\x04 \x01(\x0b\x32\x13.evalplane.v1.Usage\x12\x14\n\x07seconds\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12%\n\x05\x65rror\x18\x06 \x01(\x0b\x32\x16.evalplane.v1.RunError\x12\x12\n\nspans_otlp\x18\x07 \x01(\x0c\x42\x0e\n\x0c_output_jsonB\n\n\x08_seconds\"0\n\x07Release\x12%\n\x06\x63laims\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\"\t\n\x07Goodbye\"T\n\x03\x41\x63k\x12%\n\x06stored\x18\x01 \x03(\x0b\x32\x15.evalplane.v1.ClaimId\x12&\n\x07refused\x18\x02 \x03(\x0b\x32\x15.evalplane.v1.Refusal\"m\n\x07Refusal\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12+\n\x06reason\x18\x02 \x01(\x0e\x32\x1b.evalplane.v1.RefusalReason\x12\x0f\n\x07message\x18\x03 \x01(\t\"X\n\x05\x41\x62ort\x12$\n\x05\x63laim\x18\x01 \x01(\x0b\x32\x15.evalplane.v1.ClaimId\x12)\n\x06reason\x18\x02 \x01(\x0e\x32\x19.evalplane.v1.AbortReason\"\x07\n\x05\x44rain\"\xbd\x01\n\x06Worker\x12\x11\n\tworker_id\x18\x01 \x01(\t\x12\x10\n\x08subjects\x18\x02 \x03(\t\x12\x0c\n\x04pool\x18\x03 \x01(\t\x12\x15\n\rcode_revision\x18\x04 \x01(\t\x12\x0e\n\x06\x63laims\x18\x05 \x01(\x03\x12\x30\n\x0c\x63onnected_at\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\'\n\x08holdings\x18\x07 \x03(\x0b\x32\x15.evalplane.v1.Holding\".\n\x07Holding\x12\x15\n\rexperiment_id\x18\x01 \x01(\x03\x12\x0c\n\x04runs\x18\x02 \x01(\x03\";\n\x12ListWorkersRequest\x12\x11\n\tpage_size\x18\x01 \x01(\x05\x12\x12\n\npage_token\x18\x02 \x01(\t\"U\n\x13ListWorkersResponse\x12%\n\x07workers\x18\x01 \x03(\x0b\x32\x14.evalplane.v1.Worker\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t*m\n\rRefusalReason\x12\x1e\n\x1aREFUSAL_REASON_UNSPECIFIED\x10\x00\x12\x1e\n\x1aREFUSAL_REASON_CLAIM_ENDED\x10\x01\x12\x1c\n\x18REFUSAL_REASON_MALFORMED\x10\x02*\xa3\x01\n\x0b\x41\x62ortReason\x12\x1c\n\x18\x41\x42ORT_REASON_UNSPECIFIED\x10\x00\x12\x1b\n\x17\x41\x42ORT_REASON_REASSIGNED\x10\x01\x12\x1a\n\x16\x41\x42ORT_REASON_CANCELLED\x10\x02\x12\x1a\n\x16\x41\x42ORT_REASON_TIMED_OUT\x10\x03\x12!\n\x1d\x41\x42ORT_REASON_NO_LONGER_NEEDED\x10\x04\x32\xa4\x01\n\x0cLeaseService\x12@\n\x04Work\x12\x19.evalplane.v1.WorkerFrame\x1a\x19.evalplane.v1.ServerFrame(\x01\x30\x01\x12R\n\x0bListWorkers\x12 .evalplane.v1.ListWorkersRequest\x1a!.evalplane.v1.ListWorkersResponseBF\n\x0c\x65valplane.v1B\x0bLeasesProtoP\x01Z\x18\x65valplane/v1;evalplanev1\xaa\x02\x0c\x45valplane.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,10 +36,10 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'evalplane.v1.leases_pb2', _
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'\n\014evalplane.v1B\013LeasesProtoP\001Z\030evalplane/v1;evalplanev1\252\002\014Evalplane.V1'
-  _globals['_REFUSALREASON']._serialized_start=2688
-  _globals['_REFUSALREASON']._serialized_end=2797
-  _globals['_ABORTREASON']._serialized_start=2800
-  _globals['_ABORTREASON']._serialized_end=2963
+  _globals['_REFUSALREASON']._serialized_start=2748
+  _globals['_REFUSALREASON']._serialized_end=2857
+  _globals['_ABORTREASON']._serialized_start=2860
+  _globals['_ABORTREASON']._serialized_end=3023
   _globals['_WORKERFRAME']._serialized_start=163
   _globals['_WORKERFRAME']._serialized_end=414
   _globals['_SERVERFRAME']._serialized_start=417
@@ -47,45 +47,45 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CLAIMID']._serialized_start=615
   _globals['_CLAIMID']._serialized_end=677
   _globals['_HELLO']._serialized_start=680
-  _globals['_HELLO']._serialized_end=817
-  _globals['_WELCOME']._serialized_start=820
-  _globals['_WELCOME']._serialized_end=964
-  _globals['_LIMITS']._serialized_start=967
-  _globals['_LIMITS']._serialized_end=1114
-  _globals['_CLAIM']._serialized_start=1116
-  _globals['_CLAIM']._serialized_end=1177
-  _globals['_ASSIGN']._serialized_start=1179
-  _globals['_ASSIGN']._serialized_end=1295
-  _globals['_ASSIGNEDVERSION']._serialized_start=1297
-  _globals['_ASSIGNEDVERSION']._serialized_end=1381
-  _globals['_ASSIGNEDRUN']._serialized_start=1384
-  _globals['_ASSIGNEDRUN']._serialized_end=1575
-  _globals['_HEARTBEAT']._serialized_start=1577
-  _globals['_HEARTBEAT']._serialized_end=1627
-  _globals['_COMPLETE']._serialized_start=1629
-  _globals['_COMPLETE']._serialized_end=1681
-  _globals['_RUNRESULT']._serialized_start=1684
-  _globals['_RUNRESULT']._serialized_end=1941
-  _globals['_RELEASE']._serialized_start=1943
-  _globals['_RELEASE']._serialized_end=1991
-  _globals['_GOODBYE']._serialized_start=1993
-  _globals['_GOODBYE']._serialized_end=2002
-  _globals['_ACK']._serialized_start=2004
-  _globals['_ACK']._serialized_end=2088
-  _globals['_REFUSAL']._serialized_start=2090
-  _globals['_REFUSAL']._serialized_end=2199
-  _globals['_ABORT']._serialized_start=2201
-  _globals['_ABORT']._serialized_end=2289
-  _globals['_DRAIN']._serialized_start=2291
-  _globals['_DRAIN']._serialized_end=2298
-  _globals['_WORKER']._serialized_start=2301
-  _globals['_WORKER']._serialized_end=2490
-  _globals['_HOLDING']._serialized_start=2492
-  _globals['_HOLDING']._serialized_end=2538
-  _globals['_LISTWORKERSREQUEST']._serialized_start=2540
-  _globals['_LISTWORKERSREQUEST']._serialized_end=2599
-  _globals['_LISTWORKERSRESPONSE']._serialized_start=2601
-  _globals['_LISTWORKERSRESPONSE']._serialized_end=2686
-  _globals['_LEASESERVICE']._serialized_start=2966
-  _globals['_LEASESERVICE']._serialized_end=3130
+  _globals['_HELLO']._serialized_end=835
+  _globals['_WELCOME']._serialized_start=838
+  _globals['_WELCOME']._serialized_end=982
+  _globals['_LIMITS']._serialized_start=985
+  _globals['_LIMITS']._serialized_end=1132
+  _globals['_CLAIM']._serialized_start=1134
+  _globals['_CLAIM']._serialized_end=1195
+  _globals['_ASSIGN']._serialized_start=1197
+  _globals['_ASSIGN']._serialized_end=1313
+  _globals['_ASSIGNEDVERSION']._serialized_start=1315
+  _globals['_ASSIGNEDVERSION']._serialized_end=1399
+  _globals['_ASSIGNEDRUN']._serialized_start=1402
+  _globals['_ASSIGNEDRUN']._serialized_end=1635
+  _globals['_HEARTBEAT']._serialized_start=1637
+  _globals['_HEARTBEAT']._serialized_end=1687
+  _globals['_COMPLETE']._serialized_start=1689
+  _globals['_COMPLETE']._serialized_end=1741
+  _globals['_RUNRESULT']._serialized_start=1744
+  _globals['_RUNRESULT']._serialized_end=2001
+  _globals['_RELEASE']._serialized_start=2003
+  _globals['_RELEASE']._serialized_end=2051
+  _globals['_GOODBYE']._serialized_start=2053
+  _globals['_GOODBYE']._serialized_end=2062
+  _globals['_ACK']._serialized_start=2064
+  _globals['_ACK']._serialized_end=2148
+  _globals['_REFUSAL']._serialized_start=2150
+  _globals['_REFUSAL']._serialized_end=2259
+  _globals['_ABORT']._serialized_start=2261
+  _globals['_ABORT']._serialized_end=2349
+  _globals['_DRAIN']._serialized_start=2351
+  _globals['_DRAIN']._serialized_end=2358
+  _globals['_WORKER']._serialized_start=2361
+  _globals['_WORKER']._serialized_end=2550
+  _globals['_HOLDING']._serialized_start=2552
+  _globals['_HOLDING']._serialized_end=2598
+  _globals['_LISTWORKERSREQUEST']._serialized_start=2600
+  _globals['_LISTWORKERSREQUEST']._serialized_end=2659
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=2661
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=2746
+  _globals['_LEASESERVICE']._serialized_start=3026
+  _globals['_LEASESERVICE']._serialized_end=3190
 # @@protoc_insertion_point(module_scope)

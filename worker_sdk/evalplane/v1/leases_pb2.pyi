@@ -180,6 +180,7 @@ class Hello(google.protobuf.message.Message):
     CODE_REVISION_FIELD_NUMBER: builtins.int
     CLAIMS_FIELD_NUMBER: builtins.int
     PROCESS_FIELD_NUMBER: builtins.int
+    REGRADES_FIELD_NUMBER: builtins.int
     worker_id: builtins.str
     """Unique to this process, and the same across its reconnects. A newer stream with the same id
     takes over. Printable, up to 200 characters.
@@ -192,6 +193,8 @@ class Hello(google.protobuf.message.Message):
     """Random, and the same for the life of the process. When a process with another number takes over
     the worker id, this one's stream ends with INVALID_ARGUMENT.
     """
+    regrades: builtins.bool
+    """This worker runs no agent. It is given only the runs of regrades, and no other worker is."""
     @property
     def subjects(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each must exist, or the stream ends with NOT_FOUND."""
@@ -209,8 +212,9 @@ class Hello(google.protobuf.message.Message):
         code_revision: builtins.str = ...,
         claims: collections.abc.Iterable[global___ClaimId] | None = ...,
         process: builtins.int = ...,
+        regrades: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["claims", b"claims", "code_revision", b"code_revision", "pool", b"pool", "process", b"process", "subjects", b"subjects", "worker_id", b"worker_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["claims", b"claims", "code_revision", b"code_revision", "pool", b"pool", "process", b"process", "regrades", b"regrades", "subjects", b"subjects", "worker_id", b"worker_id"]) -> None: ...
 
 global___Hello = Hello
 
@@ -367,6 +371,7 @@ class AssignedRun(google.protobuf.message.Message):
     TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
     TRACE_ID_FIELD_NUMBER: builtins.int
     PINNED_VERSION_IDS_FIELD_NUMBER: builtins.int
+    OUTPUT_JSON_FIELD_NUMBER: builtins.int
     version_id: builtins.str
     trial: builtins.int
     """From 0."""
@@ -376,6 +381,8 @@ class AssignedRun(google.protobuf.message.Message):
     """
     trace_id: builtins.bytes
     """The OpenTelemetry trace id for all of this attempt's spans, 16 bytes."""
+    output_json: builtins.str
+    """In a regrade: the output to score. Of the result, only the scores, spans and error are used."""
     @property
     def claim(self) -> global___ClaimId: ...
     @property
@@ -396,9 +403,11 @@ class AssignedRun(google.protobuf.message.Message):
         timeout_seconds: builtins.float = ...,
         trace_id: builtins.bytes = ...,
         pinned_version_ids: collections.abc.Iterable[builtins.str] | None = ...,
+        output_json: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["claim", b"claim", "item", b"item"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["claim", b"claim", "item", b"item", "pinned_version_ids", b"pinned_version_ids", "timeout_seconds", b"timeout_seconds", "trace_id", b"trace_id", "trial", b"trial", "version_id", b"version_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_output_json", b"_output_json", "claim", b"claim", "item", b"item", "output_json", b"output_json"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_output_json", b"_output_json", "claim", b"claim", "item", b"item", "output_json", b"output_json", "pinned_version_ids", b"pinned_version_ids", "timeout_seconds", b"timeout_seconds", "trace_id", b"trace_id", "trial", b"trial", "version_id", b"version_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_output_json", b"_output_json"]) -> typing.Literal["output_json"] | None: ...
 
 global___AssignedRun = AssignedRun
 

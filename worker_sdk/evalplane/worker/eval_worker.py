@@ -36,7 +36,7 @@ class _Worker:
         endpoint: Endpoint,
         subjects: Iterable[str] | Callable[[], Iterable[str]],
         *,
-        run: Callable[[Run], object],
+        run: Callable[[Run], object] | None,
         grade: Callable[[Any, Any], object] | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
         pool: str = "default",
@@ -50,13 +50,17 @@ class _Worker:
             raise InvalidInput(
                 f"concurrency is {concurrency!r}; it must be from 1 to {limits.CREDIT:,}"
             )
+        if run is None and grade is None:
+            raise InvalidInput("a worker needs run=, or grade= alone to serve regrades")
         exchange = Exchange(
-            UserFunction(run, "run"),
+            None if run is None else UserFunction(run, "run"),
             None if grade is None else UserFunction(grade, "grade"),
             concurrency,
         )
         self.code_revision = find_code_revision() if code_revision is None else code_revision
-        self._greeting = Hello(subjects=names, pool=pool, code_revision=self.code_revision)
+        self._greeting = Hello(
+            subjects=names, pool=pool, code_revision=self.code_revision, regrades=run is None
+        )
         self._given_id = None if worker_id is None else check_label(worker_id, "the worker id")
         self._given_loop = exchange.runner.callers_loop = loop
         self._lifecycle = Lifecycle(endpoint, self._hello, exchange)
@@ -84,6 +88,7 @@ class _Worker:
 class EvalWorker(_Worker):
     """Claims runs of `subjects`, calls `run` and `grade` on each, and delivers the results.
 
+    With `run=None` it serves only regrades, by calling `grade` on their stored outputs.
     If `subjects` is a function, each `start` calls it, or else the first `run_once`.
     Async functions run on `loop`, by default on a loop thread of the worker's own.
     """

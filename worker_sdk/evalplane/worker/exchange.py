@@ -31,7 +31,9 @@ class Demand(enum.Enum):
 class Exchange:
     """`changed` guards all of it. The stream's callbacks take it themselves, once per frame."""
 
-    def __init__(self, run: UserFunction, grade: UserFunction | None, concurrency: int) -> None:
+    def __init__(
+        self, run: UserFunction | None, grade: UserFunction | None, concurrency: int
+    ) -> None:
         self.changed = threading.Condition()
         self.runner = Runner(self._finished)
         self.ledger = Ledger(concurrency, self.runner.abort)
@@ -132,7 +134,7 @@ class Exchange:
                 self._keeping_time = True
             self.ledger.add(jobs)  # first, so that a run is in flight from its first line
             try:
-                self.runner.start(jobs, on_loop=run.is_async)
+                self.runner.start(jobs, on_loop=jobs[0].on_loop)
             except RuntimeError:
                 self.ledger.remove(jobs)
                 raise

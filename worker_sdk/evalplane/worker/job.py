@@ -60,7 +60,7 @@ class Job:
         self,
         assigned: AssignedRun,
         versions: Mapping[str, AssignedVersion],
-        run: UserFunction,
+        run: UserFunction | None,
         grade: UserFunction | None,
         now: float,
     ) -> None:
@@ -72,8 +72,10 @@ class Job:
         self.deadline = now + (assigned.timeout_seconds or math.inf)
         # The server's deadline gives no time back, and its clock goes on while this machine sleeps.
         self.overdue_at = time.time() + (self.deadline - now)
-        self.on_loop = run.is_async
-        self.next: UserFunction | None = run
+        first = self.next = run or grade
+        self.on_loop = first is not None and first.is_async
+        if run is None:
+            self._output_json, self.run.grading = assigned.output_json, True
         self._assigned = assigned
         self._grade = grade
 
@@ -81,6 +83,7 @@ class Job:
         if self._output_json is None:
             self.started_at = time.monotonic()
             return function.call(self.run)
+        self.started_at = self.started_at or time.monotonic()  # in a regrade
         # Fresh copies, so that neither the agent nor an earlier try has changed them.
         return function.call(
             json_text.load_checked(self._output_json), parse_expected(self._assigned.item)

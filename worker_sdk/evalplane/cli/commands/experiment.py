@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from evalplane.cli import options
-from evalplane.cli.csv_out import by_suffix, write_csv
+from evalplane.cli.csv_out import write_csv
 from evalplane.cli.discovery import connect
 from evalplane.cli.following import Following, follow, show
 from evalplane.cli.records import print_json_array, run_line
@@ -86,7 +86,7 @@ def run(
                 timeout=timeout_seconds,
             )
 
-        follow(plane, subject, create, by_suffix(how))
+        follow(plane, subject, create, how)
 
 
 @verbs.command()
@@ -102,9 +102,10 @@ def resume(
     as_json: options.Json = False,
 ) -> None:
     """Run only what is missing or invalid."""
-    how = Following(worker, grade, concurrency, pool, detach, out, unseal, as_json)
     with connect() as plane:
         experiment = plane.get_experiment(experiment_id)
+        given = (worker, grade, concurrency, pool, detach, out, unseal, as_json)
+        how = Following(*given, regrades=experiment.HasField("regraded_experiment_id"))
         how.check_out(holdout=experiment.split == SPLIT_HOLDOUT)
         how.check_reachable(plane)
         # The server refuses a proposal's experiment, and says what to do in its place.
@@ -114,7 +115,33 @@ def resume(
         def restart(pool: str | None) -> pb.Experiment:
             return plane.resume_experiment(experiment_id, pool=pool)
 
-        follow(plane, experiment.subject, restart, by_suffix(how))
+        follow(plane, experiment.subject, restart, how)
+
+
+@verbs.command()
+def regrade(
+    experiment_id: options.Id,
+    grade: options.Grade = None,
+    concurrency: options.Concurrency = None,
+    pool: options.Pool = None,
+    detach: Detach = False,
+    out: Out = None,
+    unseal: options.Unseal = False,
+    as_json: options.Json = False,
+) -> None:
+    """Score its stored outputs anew, as a new experiment. No agent runs."""
+    if not (grade or pool):
+        raise typer.BadParameter("name the scorer with --grade, or the --pool of its workers")
+    how = Following(None, grade, concurrency, pool, detach, out, unseal, as_json, regrades=True)
+    with connect() as plane:
+        source = plane.get_experiment(experiment_id)
+        how.check_out(holdout=source.split == SPLIT_HOLDOUT)
+        how.check_reachable(plane)
+
+        def start(pool: str | None) -> pb.Experiment:
+            return plane.regrade_experiment(experiment_id, pool=pool)
+
+        follow(plane, source.subject, start, how)
 
 
 @verbs.command()
@@ -131,7 +158,7 @@ def watch(
         how.check_out(holdout=experiment.split == SPLIT_HOLDOUT)
         if experiment.state == pb.EXPERIMENT_STATE_RUNNING:
             how.check_reachable(plane)
-        follow(plane, experiment.subject, lambda _: experiment, by_suffix(how))
+        follow(plane, experiment.subject, lambda _: experiment, how)
 
 
 @verbs.command("show")

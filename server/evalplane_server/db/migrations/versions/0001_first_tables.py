@@ -14,8 +14,9 @@ def upgrade() -> None:
         "demand",
         sa.Column("subject_id", sa.BigInteger(), nullable=False),
         sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("regrades", sa.Boolean(), nullable=False),
         sa.Column("asked_at", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("subject_id", "pool", name=op.f("demand_pk")),
+        sa.PrimaryKeyConstraint("subject_id", "pool", "regrades", name=op.f("demand_pk")),
     )
     op.create_table(
         "expiry_clock",
@@ -599,6 +600,7 @@ def upgrade() -> None:
         sa.Column("stamp", sa.BigInteger(), nullable=False),
         sa.Column("resumes", sa.Integer(), nullable=False),
         sa.Column("proposal_id", sa.BigInteger(), nullable=True),
+        sa.Column("regraded_experiment_id", sa.BigInteger(), nullable=True),
         sa.Column("look_end", sa.BigInteger(), nullable=True),
         sa.Column("looked_at_items", sa.BigInteger(), nullable=False),
         sa.Column("run_budget", sa.BigInteger(), nullable=True),
@@ -628,6 +630,12 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("experiments_proposal_id_index"), "experiments", ["proposal_id"], unique=False
+    )
+    op.create_index(
+        op.f("experiments_regraded_experiment_id_index"),
+        "experiments",
+        ["regraded_experiment_id"],
+        unique=False,
     )
     op.create_index(op.f("experiments_state_index"), "experiments", ["state"], unique=False)
     op.create_index(
