@@ -22,7 +22,7 @@ async def every(
             in_outage = False
         except Unavailable as outage:
             if not in_outage:
-                log.warning("%s", outage)
+                log.warning("a background pass waits", extra={"reason": str(outage)})
             in_outage = True
         except Exception:
             log.exception("a background pass failed")

@@ -1,8 +1,10 @@
 """Lapses the claims whose leases have ended."""
 
+from opentelemetry.metrics import Meter
 from sqlalchemy import delete, exists, select, update
 
-from evalplane_server.db import NOW, Transaction
+from evalplane_server.background import every, log
+from evalplane_server.db import NOW, Database, Transaction
 from evalplane_server.experiments.tables import open_runs
 from evalplane_server.leases import rules
 from evalplane_server.leases.ledger import each_claim
@@ -13,6 +15,18 @@ KEPT_SECONDS = 3600
 
 def interval(lease: float) -> float:
     return min(0.5, lease / 6)
+
+
+async def run(db: Database, lease: float, meter: Meter) -> None:
+    lost = meter.create_counter("evalplane.leases.lost", description="Runs whose lease ended")
+    lost.add(0)
+
+    async def one_pass() -> None:
+        if lapsed := await db.write(expire_leases, lease):
+            lost.add(lapsed)
+            log.warning("leases ended", extra={"runs": lapsed})
+
+    await every(interval(lease), one_pass)
 
 
 def expire_leases(tx: Transaction, lease: float) -> int:

@@ -1,4 +1,4 @@
-"""The HTTP port: OTLP at /v1/traces, and the console."""
+"""The HTTP port: OTLP at /v1/traces, health and metrics, and the console."""
 
 import asyncio
 import base64
@@ -39,7 +39,9 @@ _STATUSES = {
 _TOO_LARGE = f"a request may have {limits.FRAME_BYTES // limits.MIB} MiB, unpacked"
 
 
-def application(db: Database, admission: Admission, calls: Calls) -> Starlette:
+def application(
+    db: Database, admission: Admission, calls: Calls, monitoring: list[Route]
+) -> Starlette:
     async def export(request: Request) -> Response:
         kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         try:
@@ -61,6 +63,7 @@ def application(db: Database, admission: Admission, calls: Calls) -> Starlette:
     return Starlette(
         routes=[
             Route("/v1/traces", export, methods=["POST"]),
+            *monitoring,
             Mount("", console.application(calls, admission)),  # last: it takes every other path
         ]
     )

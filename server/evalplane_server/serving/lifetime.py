@@ -15,7 +15,7 @@ from evalplane.connection import Endpoint
 from evalplane.data_dir import DataDir
 from evalplane.errors import Unauthenticated
 from evalplane_server.background import log
-from evalplane_server.serving import home
+from evalplane_server.serving import home, logs
 from evalplane_server.serving.server import Listening, running
 from evalplane_server.serving.settings import ServerSettings
 
@@ -28,21 +28,25 @@ def serve(settings: ServerSettings, on_ready: Callable[[Listening], None]) -> No
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        async with running(settings) as listening:
+        async with running(settings, hurry=stop) as listening:
             if holds_lock:
                 try:
                     home.write_private(data_dir.address_file, listening.address)
                 except OSError as error:
-                    log.warning(
-                        "local commands will not find this server: %s: %s",
-                        data_dir.address_file,
-                        error.strerror,
-                    )
+                    fields = {"file": str(data_dir.address_file), "reason": error.strerror}
+                    log.warning("local commands will not find this server", extra=fields)
             _collect_seldom()
+            where = {"address": listening.address, "http_url": listening.http_url}
+            log.info("serving", extra=where | {"database": listening.database})
             on_ready(listening)
             await stop.wait()
+            stop.clear()  # for a second signal, which ends the delay
+            log.info("stopping")
 
-    with home.occupied(data_dir, may_share=bool(settings.database_url)) as holds_lock:
+    with (
+        logs.to_stderr(settings.log_format, settings.log_level),
+        home.occupied(data_dir, may_share=bool(settings.database_url)) as holds_lock,
+    ):
         uvloop.run(until_signalled(holds_lock))
 
 

@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1.health import SERVICE_NAME as HEALTH_SERVICE
 from grpc_reflection.v1alpha import reflection
 
 from evalplane import limits
@@ -15,10 +15,10 @@ from evalplane.data_dir import DataDir
 from evalplane.errors import Unavailable
 from evalplane_server.access import keys, retries, sign_ins
 from evalplane_server.access.servicer import ProjectServicer
-from evalplane_server.background import every
+from evalplane_server.background import every, wait_for
 from evalplane_server.datasets import importing
 from evalplane_server.datasets.servicer import DatasetServicer
-from evalplane_server.db import Database, Transaction, open_database
+from evalplane_server.db import Database, Transaction, moved, open_database, timing
 from evalplane_server.experiments import demand, preparing
 from evalplane_server.experiments.servicer import ExperimentServicer
 from evalplane_server.leases import expiry
@@ -29,9 +29,13 @@ from evalplane_server.policies.servicer import PolicyServicer
 from evalplane_server.proposals import decider
 from evalplane_server.proposals.servicer import ProposalServicer
 from evalplane_server.resolving.servicer import ResolveServicer
-from evalplane_server.serving import home, port
+from evalplane_server.retention import pruning
+from evalplane_server.retention.servicer import RetentionServicer
+from evalplane_server.serving import health, home, port
 from evalplane_server.serving.admission import Admission
 from evalplane_server.serving.calls import Calls, Servicer
+from evalplane_server.serving.gauges import Gauges
+from evalplane_server.serving.health import Health
 from evalplane_server.serving.settings import ServerSettings
 from evalplane_server.serving.telemetry import exporting
 from evalplane_server.traces.servicer import OtlpServicer, TraceServicer
@@ -68,16 +72,25 @@ class Listening:
 
 
 @contextlib.asynccontextmanager
-async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
+async def running(
+    settings: ServerSettings, hurry: asyncio.Event | None = None
+) -> AsyncIterator[Listening]:
+    """On leaving, it is unready for the stop delay or until `hurry` is set, and then drains."""
     data_dir, lease = DataDir(settings.data_dir), settings.lease_seconds
+    if not settings.database_url:
+        moved.check_still_here(data_dir.database_file)
     async with contextlib.AsyncExitStack() as stack:
-        telemetry = stack.enter_context(exporting(settings.telemetry_endpoint))
+        telemetry = stack.enter_context(
+            exporting(settings.telemetry_endpoint, is_scraped=bool(settings.http_listen))
+        )
         opening = open_database(
             settings.database_url, data_dir.database_file, settings.pgbouncer, settings.notify_url
         )
         db = await stack.enter_async_context(opening)
         admin_key = await db.write(home.admin_secret, data_dir, settings.new_admin_key)
-        admission = Admission(db)
+        timing.report_commits(db, telemetry.commits.record)
+        admission, status = Admission(db), Health(db)
+        gauges = Gauges(db, status, telemetry.meter)
         stack.enter_context(db.signals.subscribed(keys.REVOCATIONS, admission.forget_keys))
         calls, dispatcher = Calls(db, admission, telemetry), Dispatcher(db, telemetry.meter)
         conversations = Conversations(db, dispatcher, lease)
@@ -86,24 +99,36 @@ async def running(settings: ServerSettings) -> AsyncIterator[Listening]:
         if settings.http_listen:
             bound, http_url = port.bind_http(settings.http_listen, settings)
             stack.enter_context(bound)
-        status = await _register(server, calls, _servicers(db, conversations, http_url))
+        await _register(server, calls, status, _servicers(db, conversations, http_url))
         address = port.bind_grpc(server, settings)
-        await stack.enter_async_context(_in_background(db, calls, dispatcher, lease))
+        loops = [
+            dispatcher.run(),
+            expiry.run(db, lease, telemetry.meter),
+            every(demand.PATIENCE_SECONDS / 8, dispatcher.note_demand),
+        ]
+        if settings.telemetry_endpoint:
+            loops.append(every(15, gauges.refresh))  # a scrape does that by itself
+        await stack.enter_async_context(_in_background(db, calls, status, loops))
         await server.start()
         try:
             link = None
             if bound:
-                from evalplane_server.serving import http  # slow to import
+                from evalplane_server.serving import http, monitoring  # slow to import
 
-                app = http.application(db, admission, calls)
+                metrics = monitoring.metrics(
+                    db, admission, settings.metrics_token, gauges, telemetry.exposition
+                )
+                app = http.application(db, admission, calls, [*monitoring.probes(status), metrics])
                 await stack.enter_async_context(http.listening(app, bound, settings))
                 if admin_key:
                     with contextlib.suppress(Unavailable):  # a full disk must not stop the start
                         link = f"{http_url}{await db.write(_sign_in_path, admin_key)}"
             key_file = data_dir.admin_key_file if admin_key else None
             yield Listening(address, http_url, db.name, key_file, admin_key, link)
+            await status.begin_stopping()
+            if hurry:
+                await wait_for(hurry, settings.stop_delay_seconds)
         finally:
-            await status.enter_graceful_shutdown()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(conversations.drain(), STOP_GRACE_SECONDS)
             calls.end_watches()
@@ -128,41 +153,37 @@ def _servicers(db: Database, conversations: Conversations, http_url: str | None)
         OtlpServicer(db),
         FeedbackServicer(db),
         WebhookServicer(db),
+        RetentionServicer(db),
     ]
 
 
 async def _register(
-    server: grpc.aio.Server, calls: Calls, servicers: list[Servicer]
-) -> health.aio.HealthServicer:
+    server: grpc.aio.Server, calls: Calls, status: Health, servicers: list[Servicer]
+) -> None:
     server.add_generic_rpc_handlers([calls.handler(servicer) for servicer in servicers])
     names = [servicer.service.full_name for servicer in servicers]
-    status = health.aio.HealthServicer()
-    for name in names:
-        await status.set(name, health_pb2.HealthCheckResponse.SERVING)
-    health_pb2_grpc.add_HealthServicer_to_server(status, server)
-    reflection.enable_server_reflection(
-        [*names, health.SERVICE_NAME, reflection.SERVICE_NAME], server
-    )
-    return status
+    await status.offer(server, names)
+    reflection.enable_server_reflection([*names, HEALTH_SERVICE, reflection.SERVICE_NAME], server)
 
 
 @contextlib.asynccontextmanager
 async def _in_background(
-    db: Database, calls: Calls, dispatcher: Dispatcher, lease: float
+    db: Database, calls: Calls, status: Health, own_loops: list[Coroutine[None, None, None]]
 ) -> AsyncIterator[None]:
     revocation = asyncio.Event()
     loops = [
-        dispatcher.run(),
+        *own_loops,
         decider.run(db),
         sending.run(db),
         preparing.run(db),
-        every(expiry.interval(lease), lambda: db.write(expiry.expire_leases, lease)),
-        every(demand.PATIENCE_SECONDS / 8, dispatcher.note_demand),
+        every(health.PROBE_SECONDS, status.probe),
         every(2, calls.end_revoked, revocation),
         every(600, lambda: db.write(_tidy)),
+        every(600, lambda: pruning.clear_remains(db)),
     ]
     with db.signals.subscribed(keys.REVOCATIONS, revocation.set):
         tasks = [asyncio.create_task(loop) for loop in loops]
+        status.depend_on(tasks)
         try:
             yield
         finally:

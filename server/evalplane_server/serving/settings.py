@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +25,10 @@ class ServerSettings:
     insecure: bool = False
     new_admin_key: bool = False
     telemetry_endpoint: str | None = None
+    metrics_token: str | None = field(default=None, repr=False)
+    stop_delay_seconds: float = 0
+    log_format: str = "text"
+    log_level: str = "info"
 
     def __post_init__(self) -> None:
         if not SHORTEST_LEASE_SECONDS <= self.lease_seconds <= LONGEST_LEASE_SECONDS:
@@ -32,6 +37,10 @@ class ServerSettings:
             )
         if (self.pgbouncer or self.notify_url) and not self.database_url:
             raise InvalidInput("--pgbouncer and --notify-database need --database")
+        if self.metrics_token and not re.fullmatch("[!-~]{16,}", self.metrics_token):
+            raise InvalidInput(
+                "EVALPLANE_METRICS_TOKEN must be 16 or more ASCII characters, with no spaces"
+            )
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InvalidInput("TLS needs both --tls-cert and --tls-key")
         for address in filter(None, (self.listen, self.http_listen)):

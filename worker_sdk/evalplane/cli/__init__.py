@@ -37,6 +37,7 @@ COMMANDS = {
     "key": "Create and revoke keys.",
     "project": "Create a project, or see which is yours.",
     "audit": "Read the audit log.",
+    "prune": "Delete old records that no decision rests on.",
     "database": "Back up, restore, or move to PostgreSQL.",
 }
 

@@ -1,5 +1,7 @@
 import json
+import os
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,11 +9,23 @@ import typer
 
 from evalplane import embedding
 from evalplane.cli import options
-from evalplane.cli.terminal import logs_as_notices, say
+from evalplane.cli.terminal import say
 from evalplane.connection import is_loopback, split_address
 from evalplane.data_dir import DEFAULT_ADDRESS, DataDir
 
 DEFAULT_HTTP_ADDRESS = "127.0.0.1:7421"
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
 
 
 def command(
@@ -67,6 +81,14 @@ def command(
         str | None,
         typer.Option(metavar="URL", help="Send the server's own spans and metrics, by OTLP/gRPC."),
     ] = None,
+    stop_delay: Annotated[
+        str,
+        typer.Option(metavar="DURATION", help="Once told to stop, serve on this long, unready."),
+    ] = "0s",
+    log_format: Annotated[LogFormat, typer.Option(envvar="EVALPLANE_LOG_FORMAT")] = LogFormat.text,
+    log_level: Annotated[
+        LogLevel, typer.Option(envvar="EVALPLANE_LOG_LEVEL", case_sensitive=False)
+    ] = LogLevel.info,
     as_json: options.Json = False,
 ) -> None:
     """Run a server until Ctrl-C or SIGTERM."""
@@ -109,6 +131,9 @@ def command(
         tls_key=tls_key,
         insecure=insecure,
         new_admin_key=new_admin_key,
+        metrics_token=os.environ.get("EVALPLANE_METRICS_TOKEN"),  # no option, which `ps` would show
+        stop_delay_seconds=options.seconds(stop_delay, "--stop-delay"),
+        log_format=log_format,
+        log_level=log_level,
     )
-    with logs_as_notices("evalplane_server"):
-        embedding.serve(settings, announce)
+    embedding.serve(settings, announce)

@@ -155,6 +155,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("name", name=op.f("projects_name_unique")),
     )
     op.create_table(
+        "remains",
+        sa.Column("pruned_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("pruned_id", name=op.f("remains_pk")),
+    )
+    op.create_table(
         "runs",
         sa.Column("experiment_id", sa.BigInteger(), nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),

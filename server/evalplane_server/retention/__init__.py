@@ -1,0 +1,1 @@
+"""Deletes what is old, and never the evidence of a decision."""
