@@ -3,13 +3,14 @@
 import itertools
 
 from benchmarks import markdown
-from benchmarks.targets import commands, million, rates, waiting
+from benchmarks.targets import commands, million, pages, rates, waiting
 
 OTHERS = {
     "slots": waiting.slots,
     "dispatch": waiting.dispatch,
     "looks": waiting.looks,
     "million": million.rows,
+    "pages": pages.rows,
     "help": commands.help_text,
     "cold": commands.cold_experiment,
 }

@@ -7,21 +7,25 @@ from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from evalplane.v1.proposals_pb2 import FieldChange
-from evalplane_server.console.text import readable
+from evalplane_server.console.text import clipped, readable
 
 MOST_COMPARED = 4000  # words or lines between the first difference and the last
 _CONTEXT_LINES = 3
+_CONTEXT_CHARACTERS = 200
 _LEAST_SHARED = 0.4  # below this, marking words only makes noise
 _CHARACTERS_READ = 1_000_000
 _CHARACTERS_SHOWN = 300_000
 _LINE_CHARACTERS = 20_000
-_LINE_OVERHEAD = 100
+_MARKUP_CHARACTERS = 50
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
 
 
 class Piece(NamedTuple):
     text: str
     differs: bool = False
+
+
+_REST = Piece("…")
 
 
 class Line(NamedTuple):
@@ -37,10 +41,8 @@ class FieldDiff(NamedTuple):
 
 def shared(before: Sequence[str], after: Sequence[str]) -> list[tuple[int, int]]:
     """The places of a common subsequence: a longest one, unless too much lies between the ends."""
-    shortest = min(len(before), len(after))
-    head = next((n for n in range(shortest) if before[n] != after[n]), shortest)
-    room = shortest - head
-    tail = next((n for n in range(room) if before[-1 - n] != after[-1 - n]), room)
+    head = _common_start(before, after)
+    tail = _common_start(before[head:][::-1], after[head:][::-1])
     old, new = before[head : len(before) - tail], after[head : len(after) - tail]
     middle = _longest_common(old, new) if max(len(old), len(new)) <= MOST_COMPARED else []
     return [
@@ -48,6 +50,11 @@ def shared(before: Sequence[str], after: Sequence[str]) -> list[tuple[int, int]]
         *((head + i, head + j) for i, j in middle),
         *((len(before) - n, len(after) - n) for n in range(tail, 0, -1)),
     ]
+
+
+def _common_start(old: Sequence[str], new: Sequence[str]) -> int:
+    shortest = min(len(old), len(new))
+    return next((n for n in range(shortest) if old[n] != new[n]), shortest)
 
 
 def _longest_common(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
@@ -90,29 +97,36 @@ def _marked(words: list[str], kept: set[int]) -> list[Piece]:
     return [Piece("".join(words[place] for place in run), flag) for flag, run in runs]
 
 
-def by_fields(changes: Sequence[FieldChange]) -> Iterator[FieldDiff]:
+def by_fields(changes: Sequence[FieldChange]) -> list[FieldDiff]:
     """Every change gets its share of the page, so that a long one cannot hide another."""
-    for change in changes:
-        sides = (change.before_json, change.after_json)
-        old, new = (readable(side, _CHARACTERS_READ // len(changes)) for side in sides)
-        if old == new and not old.is_cut:  # such as "[]" and []
-            old, new = (old._replace(text=side) for side in sides)
-        before, after = (
-            text.text.split("\n") if side else []
-            for text, side in zip((old, new), sides, strict=True)
-        )
-        lines, room, is_cut = [], _CHARACTERS_SHOWN // len(changes), old.is_cut or new.is_cut
-        for line in _by_lines(before, after):
-            if room <= 0:
-                is_cut = True
-                break
-            is_cut |= any(piece is _REST for piece in line.pieces)
-            room -= sum(len(piece.text) + _LINE_OVERHEAD for piece in line.pieces)
-            lines.append(line)
-        yield FieldDiff(change.path, lines, is_cut)
+    diffs, to_read, to_show = {}, _CHARACTERS_READ, _CHARACTERS_SHOWN
+    # The short ones go first, and leave what they do not need.
+    for place in sorted(range(len(changes)), key=lambda place: changes[place].ByteSize()):
+        change, sharers = changes[place], len(changes) - len(diffs)
+        diffs[place] = diff = _field_diff(change, to_read // sharers, to_show // sharers)
+        to_read -= min(change.ByteSize(), to_read // sharers)
+        to_show -= min(sum(map(_size, diff.lines)), to_show // sharers)
+    return [diffs[place] for place in range(len(changes))]
 
 
-_REST = Piece("…")
+def _field_diff(change: FieldChange, to_read: int, to_show: int) -> FieldDiff:
+    sides = (change.before_json, change.after_json)
+    old, new = (readable(side, to_read) for side in sides)
+    if old == new and not old.is_cut:  # such as "[]" and []
+        old, new = (clipped(side, to_read) for side in sides)
+    before, after = (text.split("\n") if text else [] for text in (old.text, new.text))
+    lines, is_cut = [], old.is_cut or new.is_cut
+    for line in _by_lines(before, after):
+        if to_show <= 0:
+            return FieldDiff(change.path, lines, is_cut=True)
+        is_cut |= line.sign != " " and line.pieces[-1] is _REST
+        to_show -= _size(line)
+        lines.append(line)
+    return FieldDiff(change.path, lines, is_cut)
+
+
+def _size(line: Line) -> int:
+    return sum(len(piece.text) + _MARKUP_CHARACTERS for piece in line.pieces)
 
 
 def _by_lines(before: list[str], after: list[str]) -> Iterator[Line]:
@@ -142,10 +156,21 @@ def _context(same: list[str], first: int, last: int) -> Iterator[Line]:
 def _replaced(removed: list[str], added: list[str]) -> Iterator[Line]:
     """In pairs, so that a diff that is cut short has shown both sides."""
     for old, new in zip_longest(removed, added):
-        if old is not None and new is not None and max(len(old), len(new)) <= _LINE_CHARACTERS:
-            yield from map(Line, "-+", by_words(old, new))
-        else:
-            yield from (_line(s, text) for s, text in (("-", old), ("+", new)) if text is not None)
+        if old is not None and new is not None:
+            if max(len(old), len(new)) > _LINE_CHARACTERS:
+                old, new = _without_common_ends(old, new)
+            if max(len(old), len(new)) <= _LINE_CHARACTERS:
+                yield from map(Line, "-+", by_words(old, new))
+                continue
+        yield from (_line(s, text) for s, text in (("-", old), ("+", new)) if text is not None)
+
+
+def _without_common_ends(old: str, new: str) -> tuple[str, str]:
+    for _ in ("start", "end"):
+        if (spare := _common_start(old, new) - _CONTEXT_CHARACTERS) > 0:
+            old, new = f"…{old[spare:]}", f"…{new[spare:]}"
+        old, new = old[::-1], new[::-1]
+    return old, new
 
 
 def _line(sign: str, text: str) -> Line:

@@ -67,7 +67,7 @@ def _ago(moment: Timestamp) -> str:
 
 def _duration(seconds: float) -> str:
     if seconds < 1:
-        return f"{report.amount(seconds * 1000, '0.01')} ms"
+        return f"{report.amount(seconds * 1000, '0.1')} ms"
     return f"{report.amount(seconds, '1')} s"
 
 

@@ -47,7 +47,7 @@ def readable(json_text: str, most: int, *, indented: bool = True) -> Excerpt:
     for token in _TOKEN.finditer(start):
         piece = token[0]
         if token[1]:
-            piece = json.dumps(json.loads(f'{token[1]}"'), ensure_ascii=False)
+            piece = _string(json.loads(f'{token[1]}"'), _line_break(depth + 1) * indented)
         elif piece == ":":
             piece = ": "
         elif piece == ",":
@@ -62,6 +62,12 @@ def readable(json_text: str, most: int, *, indented: bool = True) -> Excerpt:
         if (size := size + len(piece)) > most:
             break
     return Excerpt("".join(pieces)[:most], size > most or len(start) < len(source))
+
+
+def _string(text: str, line_break: str) -> str:
+    """A prompt inside an object is read, and compared, line by line."""
+    lines = (json.dumps(line, ensure_ascii=False)[1:-1] for line in text.split("\n"))
+    return '"' + f"\\n{line_break}".join(lines) + '"'
 
 
 def _line_break(depth: int) -> str:
