@@ -46,21 +46,11 @@ class Agent:
 def work(worker, agent, most=math.inf):
     while most > 0 and (runs := worker.claim_now(min(BATCH, most))):
         worker.complete(*map(agent, runs))
-        worker.heartbeat()
         most -= len(runs)
 
 
-def first_and_later(reader, path, between=lambda: None):
-    """In milliseconds: one view, and the median of those after it."""
-    times = []
-    for _ in range(1 + LATER_VIEWS):
-        times.append(1000 * plane.timed(reader.read, path)[0])
-        between()
-    return times[0], statistics.median(times[1:])
-
-
-def views(client, api, reader, runs):
-    """Each page's times, as soon as there is something on it to see."""
+def pages(client, api, runs):
+    """Each page's name, its path and what happens between its views, as soon as it can be seen."""
     plane.upload(client, runs // 2)
     for content in ({"tone": "old"}, {"tone": "new"}):
         client.create_version(plane.SUBJECT, content, live=content["tone"] == "old")
@@ -69,7 +59,7 @@ def views(client, api, reader, runs):
     path = f"/experiments/{experiment.id}"
 
     work(worker, agent, runs * 8 // 10)
-    times = {"experiment, running": first_and_later(reader, path, lambda: work(worker, agent, 10))}
+    yield "experiment, running", path, lambda: work(worker, agent, 10)
     work(worker, agent)
     assert client.get_experiment(experiment.id).finished_runs == runs
     trace = next(client.list_traces(experiment_id=experiment.id))
@@ -85,50 +75,65 @@ def views(client, api, reader, runs):
         "experiments": "/experiments",
         "dataset": "/datasets/bench",
     }.items():
-        times[name] = first_and_later(reader, page)
+        yield name, page, None
 
     proposal = client.propose(plane.SUBJECT, changes={"tone": "newer"}, title="A newer tone")
     while proposal.state == PROPOSAL_STATE_GATHERING:
         work(worker, agent)
         proposal = client.get_proposal(proposal.id)
     assert proposal.evidence.finished_runs == runs, proposal
-    for name, page in {
-        "proposal": f"/proposals/{proposal.id}",
-        "subject": f"/subjects/{plane.SUBJECT}",
-        "proposal's experiment": f"/experiments/{proposal.evidence.experiment_id}",
-        "inbox": "/",
-    }.items():
-        times[name] = first_and_later(reader, page)
-    return times
+    yield "proposal", f"/proposals/{proposal.id}", None
+    yield "subject", f"/subjects/{plane.SUBJECT}", None
+    yield "proposal's experiment", f"/experiments/{proposal.evidence.experiment_id}", None
+    yield "inbox", "/", None
 
 
-def measured(database_url, runs):
+def tour(stack, database_url, runs):
+    """A reader on a new server, and its pages. A first project has had the templates compiled."""
     address = f"127.0.0.1:{free_port()}"
-    with plane.fresh_server(database_url, "--http-listen", address) as (admin, _):
-        # The first project only warms the server up, so that no view pays for compiling templates.
-        for project, size in (("warm-up", SMALL_RUNS // 2), ("measured", runs)):
-            key = admin.create_project(project).secret
-            with (
-                evalplane.Client(admin.endpoint.address, key) as client,
-                contextlib.closing(Api(client.endpoint)) as api,
-                Reader(f"http://{address}") as reader,
-            ):
-                reader.sign_in(key=key)
-                times = views(client, api, reader, size)
-    return times
+    options = ["--http-listen", address, "--lease", "1h"]  # the worker sends no heartbeats
+    admin, _ = stack.enter_context(plane.fresh_server(database_url, *options))
+
+    def project(name, size):
+        key = admin.create_project(name).secret
+        client = stack.enter_context(evalplane.Client(admin.endpoint.address, key))
+        reader = stack.enter_context(Reader(f"http://{address}"))
+        reader.sign_in(key=key)
+        api = stack.enter_context(contextlib.closing(Api(client.endpoint)))
+        return ((reader, *page) for page in pages(client, api, size))
+
+    for reader, _, path, _ in project("warm-up", SMALL_RUNS // 2):
+        reader.read(path)
+    return project("measured", runs)
+
+
+def milliseconds(setting, large_runs):
+    """By page and view, at both sizes. The sizes take turns, so that noise meets both."""
+    found = {}
+    with contextlib.ExitStack() as stack:
+        tours = [tour(stack, setting.postgres.new_database(), n) for n in (SMALL_RUNS, large_runs)]
+        for small, large in zip(*tours, strict=True):
+            views = [[view(*large), view(*small)] for _ in range(1 + LATER_VIEWS)]
+            found[f"{large[1]}, first view"] = views[0]
+            found[f"{large[1]}, later views"] = medians(views[1:])
+    return found
+
+
+def view(reader, _, path, afterwards):
+    seconds, _ = plane.timed(reader.read, path)
+    if afterwards:
+        afterwards()
+    return 1000 * seconds
+
+
+def medians(pairs):
+    return [statistics.median(times) for times in zip(*pairs, strict=True)]
 
 
 def rows(setting):
     large_runs = setting.sized(200_000, least=SMALL_RUNS)
-    small, large = (
-        [measured(setting.postgres.new_database(), runs) for _ in range(setting.rounds)]
-        for runs in (SMALL_RUNS, large_runs)
-    )
-    for page in large[0]:
-        for which, view in enumerate(("first view", "later views")):
-            ours, reference = (
-                statistics.median(times[page][which] for times in rounds)
-                for rounds in (large, small)
-            )
-            what = f"Page of {large_runs:,} runs: {page}, {view}"
-            yield Row(what, "ms", ours, f"{SMALL_RUNS:,} runs", reference, FLAT)
+    rounds = [milliseconds(setting, large_runs) for _ in range(setting.rounds)]
+    for page in rounds[0]:
+        large, small = medians(found[page] for found in rounds)
+        what = f"Page at {large_runs:,} runs: {page}"
+        yield Row(what, "ms", large, f"{SMALL_RUNS:,} runs", small, FLAT)

@@ -99,7 +99,8 @@ def _marked(words: list[str], kept: set[int]) -> list[Piece]:
 
 def by_fields(changes: Sequence[FieldChange]) -> list[FieldDiff]:
     """Every change gets its share of the page, so that a long one cannot hide another."""
-    diffs, to_read, to_show = {}, _CHARACTERS_READ, _CHARACTERS_SHOWN
+    diffs: dict[int, FieldDiff] = {}
+    to_read, to_show = _CHARACTERS_READ, _CHARACTERS_SHOWN
     # The short ones go first, and leave what they do not need.
     for place in sorted(range(len(changes)), key=lambda place: changes[place].ByteSize()):
         change, sharers = changes[place], len(changes) - len(diffs)
@@ -115,7 +116,8 @@ def _field_diff(change: FieldChange, to_read: int, to_show: int) -> FieldDiff:
     if old == new and not old.is_cut:  # such as "[]" and []
         old, new = (clipped(side, to_read) for side in sides)
     before, after = (text.split("\n") if text else [] for text in (old.text, new.text))
-    lines, is_cut = [], old.is_cut or new.is_cut
+    lines: list[Line] = []
+    is_cut = old.is_cut or new.is_cut
     for line in _by_lines(before, after):
         if to_show <= 0:
             return FieldDiff(change.path, lines, is_cut=True)
