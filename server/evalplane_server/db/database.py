@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -34,6 +35,7 @@ class Database:
     def __init__(self, engine: Engine) -> None:
         self.name = engine.name
         self.signals = Signals()
+        self.on_commit: Callable[[float], object] = lambda seconds: None  # its waits included
         self._engine = engine
         self._replica = secrets.token_hex(4)
         self._running: set[asyncio.Task[Any]] = set()
@@ -96,6 +98,7 @@ class Database:
                 dialect.notify_replicas(connection, [f"{self._replica} {t}" for t in tx.topics])
             return answer, tx.topics
 
+        started = time.monotonic()
         try:
             answer, topics = await self._engine.run(work, mode)
         except exc.DBAPIError as failure:
@@ -107,6 +110,8 @@ class Database:
             raise
         except (OSError, exc.TimeoutError) as failure:
             raise self._unavailable(failure) from None
+        if mode in (Mode.WRITE, Mode.LONE_WRITE):
+            self.on_commit(time.monotonic() - started)
         self.signals.publish(topics)
         return answer
 

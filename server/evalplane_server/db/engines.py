@@ -11,6 +11,7 @@ from typing import Any, Protocol, TypeVar
 
 import sqlalchemy
 from sqlalchemy import URL, Connection, event
+from sqlalchemy.util import greenlet_spawn
 
 from evalplane_server.db.dialect import SIGNAL_CHANNEL
 
@@ -23,6 +24,11 @@ _SETTINGS = {"enable_seqscan": "off", "enable_bitmapscan": "off", "jit": "off"}
 _SETTINGS["idle_in_transaction_session_timeout"] = "10s"
 # A connection can go silent without breaking. No statement of ours takes nearly this long.
 _SILENT_SECONDS = 600
+# The default compression takes most of the time to store a large output. Not every build has lz4.
+_USE_LZ4 = (
+    "SELECT set_config(name, 'lz4', false) FROM pg_settings "
+    "WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)"
+)
 _SET_FOR_TRANSACTION = "SELECT " + ", ".join(
     f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items()
 )
@@ -140,18 +146,25 @@ class PostgresEngine:
         # asyncpg reads the URL itself, and so knows libpq's options, such as sslmode.
         dsn = url.render_as_string(hide_password=False)
         try:
-            return await self._asyncpg.connect(
+            connection = await self._asyncpg.connect(
                 dsn, timeout=10, command_timeout=_SILENT_SECONDS, **options
             )
+            if not self._pgbouncer:  # where it would stay on a connection that others get
+                await connection.execute(_USE_LZ4, timeout=10)
+            return connection
         except (self._asyncpg.PostgresError, self._asyncpg.InterfaceError, ValueError) as refusal:
             hint = "; behind PgBouncer, pass --pgbouncer" * ("startup parameter" in str(refusal))
             raise ConnectionError(f"{refusal}{hint}") from None
 
     async def run(self, work: Callable[[Connection], T], mode: Mode) -> T:
-        async with self._by_mode[mode].begin() as connection:
+        # One greenlet for it all: the async wrappers would spend five, and a task.
+        return await greenlet_spawn(self._transact, work, mode)
+
+    def _transact(self, work: Callable[[Connection], T], mode: Mode) -> T:
+        with self._by_mode[mode].sync_engine.begin() as connection:
             if self._pgbouncer:
-                await connection.exec_driver_sql(_SET_FOR_TRANSACTION)
-            return await connection.run_sync(work)
+                connection.exec_driver_sql(_SET_FOR_TRANSACTION)
+            return work(connection)
 
     async def listen(self, hear: Callable[[str], None]) -> None:
         if self._listen_on is None:

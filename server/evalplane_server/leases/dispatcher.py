@@ -205,7 +205,8 @@ class Dispatcher:
         stream.deliver(delivery, new_versions)
         self._claims.add(len(delivery.claims))
         self._results.add(len(delivery.frame.ack.stored), {"outcome": "stored"})
-        self._results.add(len(delivery.frame.ack.refused), {"outcome": "refused"})
+        if refused := len(delivery.frame.ack.refused):
+            self._results.add(refused, {"outcome": "refused"})
 
     async def _follow(self, queue: Queue, progress: Progress) -> None:
         queue.fresh_runs = progress.fresh_runs

@@ -18,7 +18,7 @@ from evalplane_server.access.servicer import ProjectServicer
 from evalplane_server.background import every, wait_for
 from evalplane_server.datasets import importing
 from evalplane_server.datasets.servicer import DatasetServicer
-from evalplane_server.db import Database, Transaction, moved, open_database, timing
+from evalplane_server.db import Database, Transaction, moved, open_database
 from evalplane_server.experiments import demand, preparing
 from evalplane_server.experiments.servicer import ExperimentServicer
 from evalplane_server.leases import expiry
@@ -88,7 +88,7 @@ async def running(
         )
         db = await stack.enter_async_context(opening)
         admin_key = await db.write(home.admin_secret, data_dir, settings.new_admin_key)
-        timing.report_commits(db, telemetry.commits.record)
+        db.on_commit = telemetry.commits.record
         admission, status = Admission(db), Health(db)
         gauges = Gauges(db, status, telemetry.meter)
         stack.enter_context(db.signals.subscribed(keys.REVOCATIONS, admission.forget_keys))
