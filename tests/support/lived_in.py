@@ -86,6 +86,8 @@ def _decide_proposals(api):
         worker.finish(answer)
         decided.append(api.verdict(proposal).state)
     assert decided == [proposals_pb2.PROPOSAL_STATE_PROMOTED, proposals_pb2.PROPOSAL_STATE_REJECTED]
+    api.RegradeExperiment(id=api.verdict(proposal).evidence.experiment_id)
+    api.worker("grader", regrades=True).finish(result)
     api.CreateVersion(subject=TRIAGE, content_json='{"steps": 1}', live=True)
     undone = _propose(api, TRIAGE, steps=2)
     api.ApproveProposal(id=undone.id, reason="small")

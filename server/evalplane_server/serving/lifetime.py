@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import gc
+import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -18,6 +19,8 @@ from evalplane_server.background import log
 from evalplane_server.serving import home, logs
 from evalplane_server.serving.server import Listening, running
 from evalplane_server.serving.settings import ServerSettings
+
+LONGEST_STOP_SECONDS = 25
 
 
 def serve(settings: ServerSettings, on_ready: Callable[[Listening], None]) -> None:
@@ -42,12 +45,20 @@ def serve(settings: ServerSettings, on_ready: Callable[[Listening], None]) -> No
             await stop.wait()
             stop.clear()  # for a second signal, which ends the delay
             log.info("stopping")
+            limit = settings.stop_delay_seconds + LONGEST_STOP_SECONDS
+            asyncio.get_running_loop().call_later(limit, _give_up)
 
     with (
         logs.to_stderr(settings.log_format, settings.log_level),
         home.occupied(data_dir, may_share=bool(settings.database_url)) as holds_lock,
     ):
         uvloop.run(until_signalled(holds_lock))
+
+
+def _give_up() -> None:
+    """A frozen database would hold the stop up for minutes. Whatever was acknowledged is safe."""
+    log.error("the stop takes too long, so the process ends now")
+    os._exit(1)
 
 
 def _collect_seldom() -> None:

@@ -139,6 +139,19 @@ def test_experiments_that_someone_may_need_stay(api):
     assert set(before) - set(experiment_ids(api)) == {spare}
 
 
+def test_experiment_stays_while_a_regrade_needs_its_outputs(api):
+    source = ended(api)
+    regrade = api.RegradeExperiment(id=source.id).experiment
+    newest = ended(api)
+
+    assert prune(api) == {}
+
+    assert len(api.worker("grader", regrades=True).finish()) == 3
+    assert api.settled(regrade).finished_runs == 3
+    prune(api), prune(api)
+    assert experiment_ids(api) == [newest.id]
+
+
 def test_every_column_that_names_an_experiment_either_keeps_it_or_goes_with_it():
     known = {f"{table.name}.experiment_id" for table in evidence.parts_of_an_experiment()}
     known |= {str(column) for column in evidence.referrers()} | {"traces.experiment_id"}

@@ -2,6 +2,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -195,3 +196,21 @@ def test_stopping_server_is_unready_and_serves_on_for_its_delay(tmp_path):
         assert api.CreateVersion(subject=SUBJECT, content_json="1").version.number == 1
         readiness.close()
         assert server.stop() == 0  # a second signal ends the delay
+
+
+def test_server_stops_even_if_its_database_is_frozen(tmp_path, postgres):
+    impatient = (
+        "from evalplane_server.serving import health, lifetime; from evalplane.cli import main;"
+        "lifetime.LONGEST_STOP_SECONDS = health.PATIENCE_SECONDS = 0.5; main()"
+    )
+    command = [sys.executable, "-c", impatient, "serve", "--listen", "127.0.0.1:0"]
+    command += ["--database", postgres.new_database()]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("serving" in line for line in server.stderr)
+            with frozen(postgres):
+                assert any("does not answer" in line for line in server.stderr)
+                server.terminate()
+                assert server.wait(PATIENCE) == 1
+        finally:
+            server.kill()
