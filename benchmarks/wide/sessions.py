@@ -39,7 +39,7 @@ def resolve_and_rate(place, size, at_once):
 
 
 def keys_and_feedback(place, size):
-    yield from in_a_trial(place, {1: size, workload.CONCURRENCY: 5 * size})
+    yield from in_a_trial(place, {1: size, workload.CONCURRENCY: 3 * size})
     line = f"feedback send {SUBJECT} --sticky-key 1-sync-0 --name liked --value 1"
     yield command(place, "Feedback, 1 at a time", *line.split())
 
