@@ -2,8 +2,6 @@ import csv
 import io
 import json
 
-import pytest
-
 from evalplane.v1.runs_pb2 import Score
 from tests.console.reader import buttons_of, fields_of, links_of, serving, words_of
 from tests.support.raw import SUBJECT, failure, item, result
@@ -54,9 +52,9 @@ def test_every_link_leads_to_a_page(tmp_path, database_url):
     assert {"/versions/workflow:désk/re.funds@2", f"/traces/{TRACE.hex()}"} <= seen
 
 
-@pytest.mark.parametrize(
-    ("path", "status", "saying"),
-    [
+def test_bad_address_is_told_why(api, admin):
+    api.experiment(1)
+    for path, status, saying in [
         ("/experiments/7", 404, "no experiment 7"),
         (f"/experiments/{'9' * 30}", 404, "no such page"),
         (f"/experiments/1/runs/{'9' * 18}", 404, "no finished run"),
@@ -65,12 +63,9 @@ def test_every_link_leads_to_a_page(tmp_path, database_url):
         ("/proposals?state=%00", 400, "must be one of"),
         ("/subjects/%ff%00", 400, "subject"),
         ("/traces/nonsense", 400, "32 hex digits"),
-    ],
-)
-def test_bad_address_is_told_why(api, admin, path, status, saying):
-    api.experiment(1)
-    answer = admin.get(path)
-    assert (answer.status_code, saying in words_of(answer.text)) == (status, True)
+    ]:
+        answer = admin.get(path)
+        assert (answer.status_code, saying in words_of(answer.text)) == (status, True), path
 
 
 def test_inbox_says_what_waits_for_whom_and_why(console, api, waiting):

@@ -1,11 +1,14 @@
+import itertools
 import json
 import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import pytest
 
 import evalplane
+from evalplane import cli, embedding
 from evalplane.errors import WrongState
 from evalplane_server.access import sign_ins
 from evalplane_server.console.routes import SIGNED_IN
@@ -112,24 +115,20 @@ def test_link_session_and_form_work_on_another_replica(tmp_path, postgres):
             assert reader.send_form(f"{one.url}/sign-out").status_code == 303
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
+def test_no_form_is_taken_from_another_site(api, admin):
+    senders = [
         {},
         {"origin": "null"},
         {"origin": "http://127.0.0.1:1"},
         {"sec-fetch-site": "same-site"},
         {"sec-fetch-site": "cross-site"},
-    ],
-    ids=str,
-)
-def test_no_form_is_taken_from_another_site(api, admin, headers):
+    ]
     paths = [address.split()[1] for address in SIGNED_IN if address.startswith("POST")]
     form = {"token": admin.token, "key": api.endpoint.api_key}
-    for path in [*paths, "/sign-in", "/sign-out"]:
+    for path, headers in itertools.product([*paths, "/sign-in", "/sign-out"], senders):
         path = "/".join("1" if "{" in part else part for part in path.split("/"))
         answer = admin.post(path, data=form, headers=headers)
-        assert "did not come from the console" in answer.text, path
+        assert "did not come from the console" in answer.text, (path, headers)
 
 
 def test_form_needs_its_own_sessions_token(console, admin):
@@ -173,6 +172,28 @@ def test_serve_prints_a_link_and_the_console_command_another(tmp_path):
                     assert is_signed_in(reader)
         finally:
             server.terminate()
+
+
+@pytest.mark.parametrize(
+    ("options", "http_listen", "prints_link"),
+    [
+        ([], "127.0.0.1:7421", True),
+        (["--listen", "127.0.0.1:1"], None, False),
+        (["--http-listen", "0.0.0.0:1", "--insecure"], "0.0.0.0:1", False),
+    ],
+)
+def test_console_is_on_by_default_and_a_remote_link_stays_out_of_logs(
+    monkeypatch, capsys, options, http_listen, prints_link
+):
+    def serve(settings, announce):
+        assert settings.http_listen == http_listen
+        assert settings.any_http_port == ("--http-listen" not in options)
+        announce(Mock(sign_in_link=http_listen and "the-link"))
+
+    monkeypatch.setattr(embedding, "serve", serve)  # no test may take the default ports
+
+    assert cli.run(["serve", *options]) == 0
+    assert ("the-link" in capsys.readouterr().out) == prints_link
 
 
 def test_busy_default_port_gives_way_and_a_chosen_one_does_not(tmp_path):

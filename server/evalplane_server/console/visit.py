@@ -1,6 +1,7 @@
 """One request of one browser: who it is from, what it may ask, and the page that answers it."""
 
 import asyncio
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from google.protobuf.message import Message
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from evalplane.cli.records import record
 from evalplane.v1.projects_pb2 import GetProjectRequest
 from evalplane_server.access import Caller, Role
 from evalplane_server.console import guards, rendering
@@ -78,6 +80,11 @@ def go_to(target: str) -> Response:
 
 def attachment(name: str) -> dict[str, str]:
     return {"content-disposition": f'attachment; filename="{name}"'}
+
+
+async def record_file(name: str, message: Message) -> Response:
+    """The message as `--json` prints it."""
+    return json_file(name, await asyncio.to_thread(lambda: json.dumps(record(message))))
 
 
 def json_file(name: str, text: str) -> Response:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from google.protobuf import json_format
 from starlette.responses import Response
 
 from evalplane.errors import NotFound
@@ -13,7 +12,7 @@ from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.datasets_pb2 import SPLIT_DEV, AddItemsRequest, Item, NewItem
 from evalplane.v1.traces_pb2 import ListTracesRequest
 from evalplane_server.console.pages import datasets, traces
-from evalplane_server.console.visit import Visit, json_file
+from evalplane_server.console.visit import Visit, record_file
 
 # A call returns about 2 MiB of runs, or one larger run.
 _MOST_CALLS = 4
@@ -101,7 +100,7 @@ async def show(visit: Visit, experiment_id: int, number: int) -> Response:
 
 async def download(visit: Visit, experiment_id: int, number: int) -> Response:
     run = await _run(visit, experiment_id, number, visit.unseals)
-    return json_file(f"run-{number}", json_format.MessageToJson(run))
+    return await record_file(f"run-{number}", run)
 
 
 async def add_to_dataset(visit: Visit, experiment_id: int, number: int) -> Response:

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from google.protobuf import json_format
 from starlette.responses import Response
 
 from evalplane import limits
@@ -16,7 +15,7 @@ from evalplane.transcripts.tree import Node, attributes_of, depth_first
 from evalplane.v1 import traces_pb2 as pb
 from evalplane_server.console.charts import Axis
 from evalplane_server.console.pages import datasets
-from evalplane_server.console.visit import Visit, json_file
+from evalplane_server.console.visit import Visit, record_file
 
 _ROWS = 50
 _BARS = 200
@@ -61,7 +60,7 @@ async def download_span(visit: Visit, trace_id: str, span_id: str) -> Response:
     async for page in _pages(visit, trace_id):
         for span in page.spans:
             if span.id == span_id:
-                return json_file(f"span-{span.id}", json_format.MessageToJson(span))
+                return await record_file(f"span-{span.id}", span)
     raise NotFound("the trace has no such span")
 
 
