@@ -25,5 +25,9 @@ def test_regrade_whose_grader_threw_says_how_to_finish(cli, sums):
     assert report["comparisons"][0]["pairs"] == 12
 
 
+def test_regrade_that_cannot_detach_names_the_option_in_the_way(cli, sums):
+    assert "no --grade" in cli("experiment regrade 1 --detach --grade", f"{AGENTS}:grade").err
+
+
 def test_regrade_needs_a_scorer(cli, sums):
     assert cli("experiment regrade 1").code == 2

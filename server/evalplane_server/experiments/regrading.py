@@ -10,7 +10,7 @@ from evalplane_server.access import Caller, retries
 from evalplane_server.db import Row, Transaction, among
 from evalplane_server.experiments import catalog, lifecycle, topics
 from evalplane_server.experiments.plan import Layout
-from evalplane_server.experiments.tables import open_runs, planned_items, runs
+from evalplane_server.experiments.tables import failed_attempts, open_runs, planned_items, runs
 from evalplane_server.fields import DEFAULT_POOL, check_name
 from evalplane_server.policies import catalog as policies
 
@@ -24,6 +24,12 @@ _ORIGINALS = select(runs).where(
     runs.c.experiment_id == bindparam("source"),
     among(runs.c.number, "numbers"),
     runs.c.finished_at <= bindparam("since"),
+)
+_FAILED_ATTEMPTS = select(
+    *failed_attempts.c["number", "attempt", "input_tokens", "output_tokens", "cost_usd"]
+).where(
+    failed_attempts.c.experiment_id == bindparam("source"),
+    among(failed_attempts.c.number, "numbers"),
 )
 
 
@@ -42,11 +48,23 @@ def create(
     return retries.once(tx, caller, request, pb.RegradeExperimentResponse, first_time)
 
 
-def originals(tx: Transaction, regrade: Row, numbers: Sequence[int]) -> dict[int, Row]:
-    """The source's runs of these numbers, as they were when the regrade began."""
+def originals(tx: Transaction, regrade: Row, numbers: Sequence[int]) -> dict[int, list[Row]]:
+    """The source's runs as they were when the regrade began, each with its earlier attempts."""
     source, since = regrade.regraded_experiment_id, regrade.created_at
     rows = tx.all(_ORIGINALS, source=source, since=since, numbers=numbers)
-    return {row.number: row for row in rows}
+    found = {row.number: [row] for row in rows}
+    retried = [row.number for row in rows if row.attempt > 1]
+    for failed in tx.all(_FAILED_ATTEMPTS, source=source, numbers=retried) if retried else ():
+        if failed.attempt < found[failed.number][0].attempt:
+            found[failed.number].append(failed)
+    return found
+
+
+def first_experiment(tx: Transaction, experiment: Row) -> Row:
+    """The one whose agent gave the outputs."""
+    while experiment.regraded_experiment_id:
+        experiment = catalog.find(tx, experiment.project_id, experiment.regraded_experiment_id)
+    return experiment
 
 
 def _start(tx: Transaction, actor: str, source: Row, pool: str) -> Row:
@@ -54,7 +72,10 @@ def _start(tx: Transaction, actor: str, source: Row, pool: str) -> Row:
         raise WrongState(f"experiment {source.id} has not ended; wait for it, or cancel it")
     if not (items := _finished_items(tx, source)):
         raise WrongState(f"experiment {source.id} has finished no item, so it has nothing to grade")
-    largest_run = tx.scalar(select(func.max(runs.c.size)).where(runs.c.experiment_id == source.id))
+    # What a worker is sent: an item and its output. A source that is a regrade has counted both.
+    largest = source.largest_item
+    if not source.regraded_experiment_id:
+        largest += tx.scalar(select(func.max(runs.c.size)).where(runs.c.experiment_id == source.id))
     regrade = lifecycle.add(
         tx,
         actor,
@@ -63,7 +84,7 @@ def _start(tx: Transaction, actor: str, source: Row, pool: str) -> Row:
         pool=pool,
         policy_json=policies.in_force(tx, source.project_id, source.subject_id).to_json(),
         item_count=items,
-        largest_item=source.largest_item + largest_run,
+        largest_item=largest,
         run_limit=Layout.of(source).runs_through(items),
     )
     plan = select(literal(regrade.id, BigInteger), *planned_items.c["position", "item_id"]).where(

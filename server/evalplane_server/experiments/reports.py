@@ -8,7 +8,7 @@ from evalplane.v1 import experiments_pb2 as pb
 from evalplane_server.access import Sight
 from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
 from evalplane_server.db import Database, Row, Transaction
-from evalplane_server.experiments import catalog, figures, memory, results
+from evalplane_server.experiments import catalog, figures, memory, regrading, results
 from evalplane_server.experiments.tables import reports
 from evalplane_server.policies.policy import Policy
 
@@ -45,7 +45,13 @@ async def report_of(db: Database, experiment: Row, unsealed: bool) -> pb.Report 
     if found is None:
         return None
     report = pb.Report.FromString(found)
-    if not report.withheld and (caution := _caution(experiment)):
+    if report.withheld:
+        return report
+    if experiment.regraded_experiment_id:
+        planned = (await db.read(regrading.first_experiment, experiment)).item_count
+        if experiment.item_count < planned:
+            report.notes.append(_early_stop(experiment.item_count, planned))
+    if caution := _caution(experiment):
         report.notes.append(caution)
     return report
 
@@ -66,13 +72,18 @@ async def _compute(db: Database, experiment: Row, unsealed: bool) -> pb.Report:
 
 def _caution(experiment: Row) -> str | None:
     if 0 < experiment.looked_at_items < experiment.item_count:
-        return (
-            f"these are the first {experiment.looked_at_items:,} of {experiment.item_count:,} "
-            "items, and an estimate from an early stop is biased; the proposal's gates allow for it"
-        )
+        stop = _early_stop(experiment.looked_at_items, experiment.item_count)
+        return f"{stop}; the proposal's gates allow for it"
     if experiment.state != pb.EXPERIMENT_STATE_DONE and not experiment.looked_at_items:
         return "not every run has finished, and quick runs finish first"
     return None
+
+
+def _early_stop(items: int, planned: int) -> str:
+    return (
+        f"these are the first {items:,} of {planned:,} items, "
+        "and an estimate from an early stop is biased"
+    )
 
 
 def _key(experiment: Row, unsealed: bool) -> dict[str, object]:

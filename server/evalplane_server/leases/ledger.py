@@ -30,7 +30,7 @@ from evalplane_server.experiments.tables import (
 from evalplane_server.leases import rules
 from evalplane_server.leases.memory import CLOCK_SLACK_SECONDS, Memory
 from evalplane_server.leases.regrades import Originals
-from evalplane_server.leases.submissions import ClaimKey, Submission
+from evalplane_server.leases.submissions import UNMEASURED, ClaimKey, Submission
 
 _OF_EXPERIMENT = open_runs.c.experiment_id == bindparam("experiment")
 _TAKE = (
@@ -300,7 +300,7 @@ class Ledger:
                 run.worker,
                 kind,
                 result.is_workers_word,
-                *result.spend,
+                *(UNMEASURED if self.originals else result.spend),  # the agent ran only once
                 result.error.message,
             )
         )

@@ -1,7 +1,10 @@
 """A regrade scores stored outputs, and keeps all else of their runs."""
 
+import pytest
+
 from evalplane.v1 import experiments_pb2 as pb
 from evalplane.v1.runs_pb2 import ERROR_KIND_GRADER, Score
+from evalplane_server.leases import queues
 from tests.support.raw import failure, refused, result
 
 COMPLETED, FAILED, INVALID = pb.RUN_STATUS_COMPLETED, pb.RUN_STATUS_FAILED, pb.RUN_STATUS_INVALID
@@ -41,6 +44,38 @@ def test_each_run_keeps_its_output_and_cost_and_gets_the_score_of_that_output(ap
     ]
     assert api.GetReport(id=experiment.id).report.baseline.scores[0].mean == 1
     assert api.runs(source) == before
+
+
+@pytest.mark.parametrize("retried", ["agent", "grader"])
+def test_report_has_the_first_experiments_cost_however_often_either_was_tried(api, retried):
+    def at_second_attempt(outcome):
+        usage = {"cost_usd": 2, "input_tokens": 30}
+        return lambda run: failure(run, usage=usage) if run.claim.attempt == 1 else outcome(run)
+
+    def spend(experiment):
+        arm = api.GetReport(id=experiment.id).report.candidate
+        return arm.cost_usd, arm.tokens
+
+    source = api.experiment(2)
+    api.worker().finish(at_second_attempt(named) if retried == "agent" else named)
+    outcome = at_second_attempt(rescored) if retried == "grader" else rescored
+
+    first, _ = regrade(api, source, outcome)
+    second, _ = regrade(api, first, outcome)
+
+    assert spend(source)[0].total == (5 if retried == "agent" else 1)
+    assert spend(first) == spend(second) == spend(source)
+
+
+def test_large_outputs_can_be_regraded_again_and_again(api, monkeypatch):
+    monkeypatch.setattr(queues, "_BYTES_PER_TURN", 4000)  # four times the largest output
+    experiment = api.experiment(1)
+    api.worker().finish(lambda run: result(run, output_json=f'"{"x" * 998}"'))
+
+    for _ in range(5):
+        experiment = api.RegradeExperiment(id=experiment.id).experiment
+        grader = api.worker("grader", regrades=True)
+        grader.complete(*map(result, grader.wait_for_runs(1)))
 
 
 def test_workers_that_run_agents_and_those_that_regrade_get_only_their_own(api):

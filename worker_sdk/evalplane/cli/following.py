@@ -36,7 +36,7 @@ class Following(Attending):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.detach and (self.works or self.out):
-            raise typer.BadParameter("--detach does not wait, so it takes no --worker or --out")
+            raise typer.BadParameter(f"--detach does not wait, so it takes no {self._own} or --out")
 
     def check_out(self, *, holdout: bool) -> None:
         if not self.out:
