@@ -1,7 +1,7 @@
 """Finding, listing and watching experiments."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from datetime import timedelta
 
 from sqlalchemy import bindparam, case, func, select
@@ -11,7 +11,7 @@ from evalplane.v1 import experiments_pb2 as pb
 from evalplane_server import subjects
 from evalplane_server.background import wait_for
 from evalplane_server.datasets.tables import datasets
-from evalplane_server.db import Database, Row, Transaction
+from evalplane_server.db import Database, Row, Transaction, among
 from evalplane_server.experiments import demand, topics
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.tables import experiments, open_runs
@@ -35,6 +35,7 @@ _DESCRIBED = (
     .join(subjects.subjects, subjects.subjects.c.id == experiments.c.subject_id)
     .join(datasets, datasets.c.id == experiments.c.dataset_id)
 )
+_OF_PROPOSALS = _DESCRIBED.where(among(experiments.c.proposal_id, "proposals"))
 _FIND = _DESCRIBED.where(
     experiments.c.project_id == bindparam("project"), experiments.c.id == bindparam("experiment")
 )
@@ -44,6 +45,10 @@ def find(tx: Transaction, project_id: int, experiment_id: int) -> Row:
     if row := tx.first(_FIND, project=project_id, experiment=experiment_id):
         return row
     raise NotFound(f"there is no experiment {experiment_id}; see `evalplane experiment list`")
+
+
+def of_proposals(tx: Transaction, proposal_ids: Sequence[int]) -> Sequence[Row]:
+    return tx.all(_OF_PROPOSALS, proposals=proposal_ids)
 
 
 def get(tx: Transaction, project_id: int, experiment_id: int) -> pb.Experiment:

@@ -74,7 +74,7 @@ def _queue(row: Row) -> Queue:
         resumes=row.resumes,
         subject=row.name,
         serves=demand.Kind(row.subject_id, row.pool, row.regraded_experiment_id is not None),
-        runs_per_turn=_BYTES_PER_TURN // max(row.largest_item, 1),
+        runs_per_turn=max(_BYTES_PER_TURN // max(row.largest_item, 1), 1),
         fresh_runs=int(min(row.run_limit - row.cursor, affordable)),
         retry_at=time.monotonic() + row.due_in if has_retry else math.inf,
         awaits_look=bool(row.awaits_look) or not (affordable or row.has_runs_out),

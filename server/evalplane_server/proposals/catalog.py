@@ -3,7 +3,8 @@
 import asyncio
 import itertools
 import json
-from collections.abc import AsyncGenerator
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Sequence
 
 from sqlalchemy import select
 
@@ -34,7 +35,7 @@ def get(tx: Transaction, project_id: int, proposal_id: int, whole: bool = True) 
     row = tx.first(_WITH_SUBJECT.where(this))
     if row is None:
         raise not_found(proposal_id)
-    proposal = _summary(tx, row)
+    (proposal,) = _summaries(tx, [row])
     if whole:
         proposal.body = row.body
         proposal.policy_toml = Policy.from_json(row.policy_json).to_toml()
@@ -73,9 +74,7 @@ def list_proposals(
     rows, token = page.cut(
         rows, lambda row: row.id, lambda row: len(row.findings) + len(row.reason)
     )
-    return pb.ListProposalsResponse(
-        proposals=[_summary(tx, row) for row in rows], next_page_token=token
-    )
+    return pb.ListProposalsResponse(proposals=_summaries(tx, rows), next_page_token=token)
 
 
 async def watch(db: Database, project_id: int, proposal_id: int) -> AsyncGenerator[pb.Proposal]:
@@ -100,8 +99,20 @@ def _for_watch(
     return summary, get(tx, project_id, proposal_id) if is_first or is_last else None
 
 
-def _summary(tx: Transaction, row: Row) -> pb.Proposal:
-    spent_runs, spent_usd = evidence.spent(tx, row.id)
+def _summaries(tx: Transaction, rows: Sequence[Row]) -> list[pb.Proposal]:
+    ids = [row.id for row in rows]
+    own_experiments, own_trials = defaultdict[int, dict[int, Row]](dict), defaultdict(list)
+    for experiment in experiments.of_proposals(tx, ids):
+        own_experiments[experiment.proposal_id][experiment.id] = experiment
+    for trial in trials.of_proposals(tx, ids):
+        own_trials[trial.proposal_id, trial.candidate].append(trial)
+    return [
+        _summary(row, own_experiments[row.id], own_trials[row.id, row.candidate]) for row in rows
+    ]
+
+
+def _summary(row: Row, own_experiments: dict[int, Row], own_trials: list[Row]) -> pb.Proposal:
+    spent_runs, spent_usd = evidence.spent(own_experiments.values())
     proposal = pb.Proposal(
         id=row.id,
         subject=row.subject,
@@ -121,13 +132,12 @@ def _summary(tx: Transaction, row: Row) -> pb.Proposal:
     )
     proposal.MergeFromString(row.findings)
     if row.experiment_id:
-        _add_progress(proposal, experiments.find(tx, row.project_id, row.experiment_id))
-    for trial in trials.latest(tx, row):
+        _add_progress(proposal, own_experiments[row.experiment_id])
+    for trial in own_trials:
         (proposal.watch if trial.is_watch else proposal.trial).CopyFrom(trials.message(trial))
     if row.active_experiment_id != row.experiment_id:
-        proposal.warnings.extend(
-            experiments.get(tx, row.project_id, row.active_experiment_id).warnings
-        )
+        active = experiments.message(own_experiments[row.active_experiment_id])
+        proposal.warnings.extend(active.warnings)
     return proposal
 
 

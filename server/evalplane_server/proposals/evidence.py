@@ -1,10 +1,12 @@
 """Gathering a proposal's evidence: starting its experiment, and acting on each look."""
 
+from collections.abc import Collection
+
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane.v1.datasets_pb2 import SPLIT_DEV, SPLIT_HOLDOUT
 from evalplane_server import stats
 from evalplane_server.access.seal import FEWEST_ITEMS_SHOWN
-from evalplane_server.db import Row, Transaction
+from evalplane_server.db import Row
 from evalplane_server.experiments import lifecycle, looks
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.spending import Spending
@@ -166,9 +168,8 @@ def conclude(dossier: Dossier, last_gates: list[pb.Gate]) -> None:
         dossier.promote(by, "promote", "every gate passed")
 
 
-def spent(tx: Transaction, proposal_id: int) -> tuple[int, float | None]:
-    """The runs and the reported cost on every base so far, as far as the seal shows the cost."""
-    rows = designs.experiments_of(tx, proposal_id)
+def spent(rows: Collection[Row]) -> tuple[int, float | None]:
+    """The runs and the cost of a proposal's experiments, as far as the seal shows the cost."""
     costs = [
         row.cost_usd
         for row in rows
@@ -203,7 +204,8 @@ def _budget_gate(dossier: Dossier) -> pb.Gate:
 
 
 def _spent_of_budget(dossier: Dossier) -> str:
-    budget, (runs, cost) = dossier.policy.budget, spent(dossier.tx, dossier.row.id)
+    budget = dossier.policy.budget
+    runs, cost = spent(designs.experiments_of(dossier.tx, dossier.row.id))
     limits = [counted(budget.runs, "run")] if budget.runs else []
     limits += [f"{budget.cost:g} USD"] if budget.cost else []
     spending = counted(runs, "run") + ("" if cost is None else f" and {cost:.4g} USD")

@@ -31,6 +31,21 @@ TRANSFERS = Lane("imports and exports", at_once=8, most_waiting=100)
 STREAMS = Lane("workers and watches", at_once=10_000, most_waiting=0)
 
 
+class Turn:
+    def __init__(self, turns: asyncio.Semaphore) -> None:
+        self._turns = turns
+        self._is_held = False
+
+    async def take(self) -> None:
+        self._is_held = self._is_held or await self._turns.acquire()
+
+    def pass_on(self) -> None:
+        """Let another call of the key in, until `take`."""
+        if self._is_held:
+            self._is_held = False
+            self._turns.release()
+
+
 class Admission:
     def __init__(self, db: Database) -> None:
         self._db = db
@@ -73,17 +88,18 @@ class Admission:
         return caller
 
     @contextlib.asynccontextmanager
-    async def turn(self, caller: Caller, lane: Lane) -> AsyncIterator[None]:
+    async def turn(self, caller: Caller, lane: Lane) -> AsyncIterator[Turn]:
         """A request's body is read only in its turn, so a waiting one takes little memory."""
         place = caller.key_id, lane
         if self._present[place] >= lane.at_once + lane.most_waiting:
             raise LimitExceeded(f"this key has too many {lane.what} open; send fewer at a time")
-        turns = self._turns.setdefault(place, asyncio.Semaphore(lane.at_once))
+        turn = Turn(self._turns.setdefault(place, asyncio.Semaphore(lane.at_once)))
         self._present[place] += 1
         try:
-            async with turns:
-                yield
+            await turn.take()
+            yield turn
         finally:
+            turn.pass_on()
             self._present[place] -= 1
             if not self._present[place]:
                 del self._present[place], self._turns[place]

@@ -14,7 +14,9 @@ from google.protobuf.message_factory import GetMessageClass
 
 from evalplane import errors
 from evalplane.free_text import storable
-from evalplane_server.access import Caller, keys
+from evalplane.v1.feedback_pb2 import SendFeedbackRequest
+from evalplane.v1.resolving_pb2 import ResolveRequest
+from evalplane_server.access import Caller, Role, keys
 from evalplane_server.access.callers import allowed_roles, check_rule
 from evalplane_server.background import log
 from evalplane_server.db import Database
@@ -26,6 +28,7 @@ Context = grpc.aio.ServicerContext[bytes, Message]
 
 # Status details must stay under 8 KiB once percent-encoded.
 _DETAIL_CHARACTERS = 600
+_SMALL_BYTES = 16 * 1024
 _STOPPING = "the server is stopping"
 
 
@@ -141,12 +144,16 @@ class Calls:
             metadata: Any = context.invocation_metadata() or ()
             caller = await self._admission.authenticate(dict(metadata).get("authorization", ""))
             check_rule(method, rpc.name, caller)
-            async with self._admission.turn(caller, lane):
+            async with self._admission.turn(caller, lane) as turn:
                 request: Any = parse_each(context)
                 if not rpc.client_streaming:
                     request = parse(await _promptly(context.read()))
                 if lane is admission.CALLS:
-                    await _promptly(_write(context, await method(request, caller)))
+                    if _joins_a_group(request, caller):
+                        turn.pass_on()
+                    response = await method(request, caller)
+                    await turn.take()  # the reply may be large
+                    await _promptly(_write(context, response))
                     return
                 async with self._interruptible(caller, is_watch):
                     if not rpc.server_streaming:
@@ -189,6 +196,16 @@ class Calls:
             raise call.interruption from None
         finally:
             self._open.remove(call)
+
+
+def _joins_a_group(request: Message, caller: Caller) -> bool:
+    """Such a call waits in little memory, and the more that wait, the fewer commits they take."""
+    if isinstance(request, ResolveRequest):
+        is_session = caller.has(Role.APP) and bool(request.sticky_key)
+        is_grouped = is_session and not request.HasField("bootstrap_json")
+    else:
+        is_grouped = isinstance(request, SendFeedbackRequest)
+    return is_grouped and request.ByteSize() <= _SMALL_BYTES
 
 
 async def _promptly(transfer: Awaitable[T]) -> T:

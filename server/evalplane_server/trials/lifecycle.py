@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, bindparam, exists, insert, select, update
+from sqlalchemy import ColumnElement, exists, insert, select, update
 
 from evalplane import durations
 from evalplane.free_text import storable
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane_server import subjects
-from evalplane_server.db import NOW, Row, Transaction
+from evalplane_server.db import NOW, Row, Transaction, among
 from evalplane_server.fields import timestamp
 from evalplane_server.paging import unindexed
 from evalplane_server.policies.policy import Policy
@@ -33,11 +33,7 @@ HAS_CLOSED_WINDOWS = exists().where(
     trial_sessions.c.position == trials.c.judged,
     trial_sessions.c.assigned_at + trials.c.window <= NOW,
 )
-_OF_PROPOSAL = (
-    select(trials)
-    .filter_by(proposal_id=bindparam("proposal"), candidate=bindparam("candidate"))
-    .order_by(trials.c.id)
-)
+_OF_PROPOSALS = select(trials).where(among(trials.c.proposal_id, "proposals")).order_by(trials.c.id)
 
 
 def add(tx: Transaction, proposal: Row, policy: Policy, is_watch: bool) -> None:
@@ -151,9 +147,9 @@ def tally_of(trial: Row) -> Tally:
     return msgspec.json.decode(trial.tally_json, type=Tally)
 
 
-def latest(tx: Transaction, proposal: Row) -> Sequence[Row]:
-    """Those of the proposal's present candidate, oldest first."""
-    return tx.all(_OF_PROPOSAL, proposal=proposal.id, candidate=proposal.candidate)
+def of_proposals(tx: Transaction, proposal_ids: Sequence[int]) -> Sequence[Row]:
+    """Oldest first."""
+    return tx.all(_OF_PROPOSALS, proposals=proposal_ids)
 
 
 def message(trial: Row) -> pb.Trial:

@@ -10,6 +10,7 @@ import pytest
 
 from evalplane import limits
 from evalplane.v1 import datasets_pb2, leases_pb2
+from evalplane.v1.resolving_pb2 import ResolveRequest
 from evalplane_server.serving import admission
 from tests.support.processes import ServerProcess
 from tests.support.raw import RPCS, SUBJECT, Api, refused
@@ -123,3 +124,12 @@ def test_too_many_parts_in_one_message_are_refused(api):
     )
     with refused("INVALID_ARGUMENT", "50,000 spans"):
         api.call(RPCS["Export"], export(*[span(1)] * 50_001))
+
+
+def test_sessions_that_gather_for_one_commit_take_bounded_memory_for_their_replies(api):
+    api.CreateVersion(subject="harness:big", content_json=f'"{"x" * 4 * limits.MIB}"', live=True)
+    call = api.channel.unary_unary("/evalplane.v1.ResolveService/Resolve", None, len)
+    requests = (ResolveRequest(subject="harness:big", sticky_key=str(n)) for n in range(200))
+    calls = [call.future(r.SerializeToString(), metadata=api.endpoint.metadata) for r in requests]
+
+    assert min(call.result() for call in calls) > 4 * limits.MIB

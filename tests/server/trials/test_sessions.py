@@ -1,10 +1,13 @@
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from evalplane.v1.feedback_pb2 import SendFeedbackRequest
 from evalplane.v1.resolving_pb2 import ResolveRequest
+from evalplane_server.db.grouping import Grouping
 from evalplane_server.resolving import answering
+from evalplane_server.serving import admission
 from evalplane_server.trials import feedback, sessions
 from evalplane_server.trials.tables import sessions as session_table
 from evalplane_server.trials.tables import trial_sessions, trials
@@ -141,3 +144,23 @@ def test_group_of_feedback_stores_the_good_in_order_and_refuses_the_bad(api, pro
     assert (of_trace.sticky_key, of_trace.version_id) == ("t", f"{SUBJECT}@2")
     assert list(api.ListFeedback(subject=SUBJECT).feedback) == [of_trace, last]
     assert [place.outcome for place in joined(backstage)] == [0.1, 0.5]
+
+
+def test_more_sessions_than_a_key_has_turns_can_wait_for_one_commit(api, proposal, monkeypatch):
+    sessions = 3 * admission.CALLS.at_once
+    waiting, ask = [], Grouping.ask
+    all_are_in = asyncio.Event()
+
+    async def ask_together(grouping, lane, request):
+        waiting.append(request)
+        if len(waiting) == sessions:
+            all_are_in.set()
+        await asyncio.wait_for(all_are_in.wait(), 30)
+        return await ask(grouping, lane, request)
+
+    monkeypatch.setattr(Grouping, "ask", ask_together)
+    with ThreadPoolExecutor(sessions) as pool:
+        keys = [f"s{n}" for n in range(sessions)]
+        list(pool.map(lambda key: api.Resolve(subject=SUBJECT, sticky_key=key), keys))
+
+    assert api.GetProposal(id=proposal.id).proposal.trial.assigned_sessions == sessions
