@@ -124,7 +124,7 @@ def test_holdout_run_is_shown_only_unsealed(cli, sealed_sums):
     assert "score correct  0.5" in shown
 
 
-def test_trace_becomes_an_item_and_is_then_pruned(cli, plane):
+def test_trace_becomes_an_item(cli, plane):
     trace_id = record_chat(plane)
     plane.create_dataset("misses", subject="harness:desk")
 
@@ -133,8 +133,6 @@ def test_trace_becomes_an_item_and_is_then_pruned(cli, plane):
     assert added.out == "Added the item. misses has 1 dev item.\n"
     (item,) = cli("dataset items misses --json").json
     assert (item["input"], item["expected"], item["tags"]) == ("Where is order 7?", None, ["late"])
-    assert cli("trace prune --older-than 1d").out == "Deleted 0 traces.\n"
-    assert cli("trace prune --older-than 0.001ms --json").json == {"traces": 1}
 
 
 def test_prices_are_set_listed_and_removed(cli, plane):

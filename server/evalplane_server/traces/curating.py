@@ -1,26 +1,23 @@
-"""Turning a trace into a dev item, and deleting old traces."""
+"""Turning a trace into a dev item."""
 
 import contextlib
 import json
 
 from opentelemetry.proto.trace.v1 import trace_pb2
-from sqlalchemy import delete, exists, select
+from sqlalchemy import select
 
 from evalplane import json_text
 from evalplane.errors import InvalidInput, WrongState
 from evalplane.v1 import datasets_pb2
 from evalplane.v1 import traces_pb2 as pb
-from evalplane_server.access import Caller, Sight, audit
+from evalplane_server.access import Caller, Sight
 from evalplane_server.datasets import catalog as datasets
 from evalplane_server.datasets import importing
-from evalplane_server.db import Database, Transaction, among
-from evalplane_server.experiments.tables import experiments
-from evalplane_server.fields import counted, json_body, seconds_of
-from evalplane_server.paging import unindexed
+from evalplane_server.db import Database, Transaction
+from evalplane_server.fields import json_body
 from evalplane_server.traces import otlp, reading
-from evalplane_server.traces.tables import spans, trace_subjects, traces
+from evalplane_server.traces.tables import spans
 
-_PRUNED_AT_ONCE = 1000
 _INPUTS = ("evalplane.input", "gen_ai.input.messages", "input.value")
 
 
@@ -65,36 +62,3 @@ def _as_json(value: object) -> str:
             json_text.load(value, "the input")
             return value
     return json.dumps(value)
-
-
-async def prune(db: Database, caller: Caller, request: pb.PruneTracesRequest) -> int:
-    """In short transactions. Return how many unsealed traces went."""
-    if not request.HasField("older_than") or (age := seconds_of(request.older_than)) < 0:
-        raise InvalidInput("say how old a trace must be to go, with older_than")
-    before, after_id, total = await db.read(Transaction.now) - age, 0, 0
-    while pruned := await db.write(_prune_some, caller.project_id, before, after_id):
-        after_id = max(pruned)
-        total += sum(split == datasets_pb2.SPLIT_DEV for split in pruned.values())
-    await db.write(
-        audit.record, caller, "traces.prune", f"older than {age:g} s", counted(total, "trace")
-    )
-    return total
-
-
-def _prune_some(tx: Transaction, project_id: int, before: float, after_id: int) -> dict[int, int]:
-    is_evidence = exists().where(
-        experiments.c.id == traces.c.experiment_id, experiments.c.proposal_id.is_not(None)
-    )
-    old = select(traces.c.id, traces.c.split).where(
-        traces.c.id > after_id,
-        unindexed(traces.c.project_id == project_id, traces.c.arrived_at <= before),
-        ~is_evidence,
-    )
-    splits = tx.mapping(old.order_by(traces.c.id).limit(_PRUNED_AT_ONCE))
-    for table, key in (
-        (traces, traces.c.id),
-        (spans, spans.c.trace),
-        (trace_subjects, trace_subjects.c.trace),
-    ):
-        tx.execute(delete(table).where(among(key, "ids")), ids=list(splits))
-    return splits

@@ -45,12 +45,6 @@ class TraceServicer:
         return await curating.add_item(self._db, caller, request)
 
     @allow(Role.ADMIN)
-    async def PruneTraces(
-        self, request: pb.PruneTracesRequest, caller: Caller
-    ) -> pb.PruneTracesResponse:
-        return pb.PruneTracesResponse(traces=await curating.prune(self._db, caller, request))
-
-    @allow(Role.ADMIN)
     async def SetPrice(self, request: pb.SetPriceRequest, caller: Caller) -> pb.SetPriceResponse:
         await self._db.write(pricing.set_price, caller, request)
         return pb.SetPriceResponse()

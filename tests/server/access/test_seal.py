@@ -13,12 +13,9 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from evalplane.v1 import experiments_pb2 as pb
-from evalplane.v1 import retention_pb2
 from evalplane.v1.runs_pb2 import Score
 from tests.support.raw import RPCS, SUBJECT, failure, item, refused, result
 from tests.support.spans import export, of, send, span
-
-RPCS |= retention_pb2.DESCRIPTOR.services_by_name["RetentionService"].methods_by_name
 
 CANARY = "c4nary"
 PARTS = ("id", "tag", "input", "expected", "output", "comment", "error", "score", "span", "otlp")
@@ -38,7 +35,7 @@ LEAST_ROLE = {
         AddTraceItem ListPrices ListFeedback StopTrial CreateSignInLink""",
     "approver": "SetLiveVersion ListAuditEvents ApproveProposal RejectProposal RollBackProposal",
     "admin": """CreateProject CreateKey ListKeys RevokeKey CreateDataset ArchiveDataset
-        UpdateItems SetPolicy Prune PruneTraces
+        UpdateItems SetPolicy Prune
         SetPrice CreateWebhook ListWebhooks DeleteWebhook""",
 }
 INCLUDES = {

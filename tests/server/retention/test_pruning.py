@@ -12,13 +12,12 @@ from tests.support.sites import Site, webhook_receiver
 from tests.support.spans import of, send, span
 
 DAY = 86_400
-PRUNE = pb.DESCRIPTOR.services_by_name["RetentionService"].methods_by_name["Prune"]
 # What a running server writes by itself.
 RESTLESS = {"expiry_clock", "streams", "demand", "outbox", "webhooks"}
 
 
 def prune(api, seconds=0, **fields):
-    *_, gone = api.call(PRUNE, pb.PruneRequest(older_than={"seconds": seconds}, **fields))
+    *_, gone = api.Prune(older_than={"seconds": seconds}, **fields)
     return {field.name: count for field, count in gone.ListFields()}
 
 
@@ -116,6 +115,30 @@ def test_only_what_is_old_enough_and_asked_for_goes(api, site):
     assert [trace.id for trace in production] == ["09" * 16, "02" * 16]
 
 
+def test_pruned_trace_that_arrives_again_starts_afresh(api):
+    send(api, span(1, **of(SUBJECT)), span(2))
+
+    assert prune(api) == {"traces": 1}
+
+    assert not api.ListTraces().traces
+    send(api, span(1))
+    assert len(api.GetTrace(trace_id=span(1).trace_id.hex()).spans) == 1
+
+
+def test_traces_of_a_proposals_or_a_holdouts_runs_are_neither_pruned_nor_counted(api):
+    ended(api, split="SPLIT_HOLDOUT", subject="harness:sealed", dataset="sealed")
+    api.CreateVersion(subject=SUBJECT, content_json="{}", live=True)
+    api.import_items([item(1)])
+    api.SubmitProposal(subject=SUBJECT, changes_json='{"a":1}', title="t")
+    api.worker("second").finish(lived_in.answer)
+    before = api.ListTraces(unseal=True).traces
+
+    assert prune(api) == {}
+
+    assert {trace.version_id.partition("@")[0] for trace in before} == {SUBJECT, "harness:sealed"}
+    assert api.ListTraces(unseal=True).traces == before
+
+
 def test_experiments_that_someone_may_need_stay(api):
     ended(api, split="SPLIT_HOLDOUT", subject="harness:desk", dataset="sealed")
     api.import_items([item(f"dev {n}") for n in range(3)])
@@ -194,7 +217,7 @@ def test_another_project_is_neither_pruned_nor_counted(api):
 def test_request_without_an_age_or_with_an_unknown_kind_is_refused(api):
     for fields in ({}, {"older_than": {"seconds": -1}}, {"older_than": {}, "only": [9]}):
         with refused("INVALID_ARGUMENT"):
-            list(api.call(PRUNE, pb.PruneRequest(**fields)))
+            list(api.Prune(**fields))
     assert not prunings(api)
 
 

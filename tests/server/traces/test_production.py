@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from evalplane import limits
-from evalplane.v1 import traces_pb2 as pb
 from tests.support.raw import SUBJECT, refused
 from tests.support.spans import TRACE, of, send, span, usage
 
@@ -162,16 +161,3 @@ def test_trace_becomes_a_dev_item_with_its_own_subjects_input(api):
     assert (item.input_json, item.expected_json, item.tags) == ('{"z":1,"a":2}', "null", ["seen"])
     with refused("FAILED_PRECONDITION", "evalplane.input"):
         api.AddTraceItem(trace_id=(b"e" * 16).hex(), dataset="cases")
-
-
-def test_pruning_deletes_by_age(api):
-    send(api, span(1, **of(SUBJECT)))
-    assert api.PruneTraces(older_than={"seconds": 3600}).traces == 0
-    with refused("INVALID_ARGUMENT", "older_than"):
-        api.PruneTraces()
-
-    assert api.PruneTraces(older_than={}).traces == 1
-
-    assert not api.ListTraces(source=pb.TRACE_SOURCE_PRODUCTION).traces
-    send(api, span(1))
-    assert len(stored(api).spans) == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from evalplane.v1 import traces_pb2 as pb
-from tests.support.raw import SUBJECT, failure, item, refused, result
+from tests.support.raw import SUBJECT, failure, refused, result
 from tests.support.spans import export, of, send, span, usage
 
 
@@ -67,21 +67,9 @@ def test_holdout_runs_spans_never_become_another_projects_production(api):
     assert not other.ListTraces(unseal=True).traces
     with refused("NOT_FOUND"):
         api.AddTraceItem(trace_id=run.trace_id.hex(), dataset="cases")
-    assert api.PruneTraces(older_than={}).traces == 0
-    assert not api.ListTraces(unseal=True).traces
 
 
 def test_damaged_spans_do_not_cost_the_result(api):
     api.experiment(1)
     worker = api.worker()
     assert worker.complete(result(worker.claim_now()[0], spans_otlp=b"\xff\xff")).stored
-
-
-def test_pruning_keeps_the_evidence_of_a_proposal(api):
-    api.CreateVersion(subject=SUBJECT, content_json="{}", live=True)
-    api.import_items([item(1)])
-    api.SubmitProposal(subject=SUBJECT, changes_json='{"a":1}', title="t")
-    api.worker().finish(lambda run: with_spans(result(run), span(1)))
-
-    assert api.PruneTraces(older_than={}).traces == 0
-    assert len(api.ListTraces().traces) == 6

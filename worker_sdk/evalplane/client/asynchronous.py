@@ -209,7 +209,8 @@ class AsyncClient(AsyncWorkflowCalls):
     list_traces = _iterable(Client.list_traces)
     get_trace = _awaitable(Client.get_trace)
     add_trace_item = _awaitable(Client.add_trace_item)
-    prune_traces = _awaitable(Client.prune_traces)
     set_price = _awaitable(Client.set_price)
     remove_price = _awaitable(Client.remove_price)
     list_prices = _iterable(Client.list_prices)
+
+    prune = _awaitable(Client.prune)

@@ -7,6 +7,7 @@ from evalplane.client.harnesses import HarnessCalls
 from evalplane.client.policies import PolicyCalls
 from evalplane.client.projects import ProjectCalls
 from evalplane.client.proposals import ProposalCalls
+from evalplane.client.retention import RetentionCalls
 from evalplane.client.traces import TraceCalls
 from evalplane.client.versions import VersionCalls
 from evalplane.client.webhooks import WebhookCalls
@@ -27,6 +28,7 @@ class Client(
     TraceCalls,
     FeedbackCalls,
     WebhookCalls,
+    RetentionCalls,
 ):
     """A server's API, safe to share between threads. It connects on first use.
 

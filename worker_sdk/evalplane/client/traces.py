@@ -65,12 +65,6 @@ class TraceCalls(Transport):
             request.expected_json = json_text.dump(expected, "the expected value")
         return self._call(self._traces.AddTraceItem, request)
 
-    def prune_traces(self, *, older_than: float) -> pb.PruneTracesResponse:
-        """Delete what arrived over `older_than` seconds ago, except proposals' runs. Audited."""
-        request = pb.PruneTracesRequest()
-        request.older_than.FromTimedelta(timedelta(seconds=older_than))
-        return self._call(self._traces.PruneTraces, request, deadline=None)
-
     def set_price(
         self, model: str, *, input: float, output: float, cached_input: float | None = None
     ) -> pb.Price:

@@ -429,41 +429,6 @@ class AddTraceItemResponse(google.protobuf.message.Message):
 global___AddTraceItemResponse = AddTraceItemResponse
 
 @typing.final
-class PruneTracesRequest(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    OLDER_THAN_FIELD_NUMBER: builtins.int
-    @property
-    def older_than(self) -> google.protobuf.duration_pb2.Duration:
-        """By when the trace first arrived."""
-
-    def __init__(
-        self,
-        *,
-        older_than: google.protobuf.duration_pb2.Duration | None = ...,
-    ) -> None: ...
-    def HasField(self, field_name: typing.Literal["older_than", b"older_than"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["older_than", b"older_than"]) -> None: ...
-
-global___PruneTracesRequest = PruneTracesRequest
-
-@typing.final
-class PruneTracesResponse(google.protobuf.message.Message):
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    TRACES_FIELD_NUMBER: builtins.int
-    traces: builtins.int
-    """Holdout runs' traces are deleted, but not counted."""
-    def __init__(
-        self,
-        *,
-        traces: builtins.int = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["traces", b"traces"]) -> None: ...
-
-global___PruneTracesResponse = PruneTracesResponse
-
-@typing.final
 class SetPriceRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 

@@ -63,11 +63,6 @@ class TraceServiceStub(object):
                 request_serializer=evalplane_dot_v1_dot_traces__pb2.AddTraceItemRequest.SerializeToString,
                 response_deserializer=evalplane_dot_v1_dot_traces__pb2.AddTraceItemResponse.FromString,
                 _registered_method=True)
-        self.PruneTraces = channel.unary_unary(
-                '/evalplane.v1.TraceService/PruneTraces',
-                request_serializer=evalplane_dot_v1_dot_traces__pb2.PruneTracesRequest.SerializeToString,
-                response_deserializer=evalplane_dot_v1_dot_traces__pb2.PruneTracesResponse.FromString,
-                _registered_method=True)
         self.SetPrice = channel.unary_unary(
                 '/evalplane.v1.TraceService/SetPrice',
                 request_serializer=evalplane_dot_v1_dot_traces__pb2.SetPriceRequest.SerializeToString,
@@ -118,13 +113,6 @@ class TraceServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def PruneTraces(self, request, context):
-        """Deletes old traces, except those of proposals' runs. Audited. For admins.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
     def SetPrice(self, request, context):
         """Overrides the price list, for spans that arrive from now on. For admins.
         """
@@ -156,11 +144,6 @@ def add_TraceServiceServicer_to_server(servicer, server):
                     servicer.AddTraceItem,
                     request_deserializer=evalplane_dot_v1_dot_traces__pb2.AddTraceItemRequest.FromString,
                     response_serializer=evalplane_dot_v1_dot_traces__pb2.AddTraceItemResponse.SerializeToString,
-            ),
-            'PruneTraces': grpc.unary_unary_rpc_method_handler(
-                    servicer.PruneTraces,
-                    request_deserializer=evalplane_dot_v1_dot_traces__pb2.PruneTracesRequest.FromString,
-                    response_serializer=evalplane_dot_v1_dot_traces__pb2.PruneTracesResponse.SerializeToString,
             ),
             'SetPrice': grpc.unary_unary_rpc_method_handler(
                     servicer.SetPrice,
@@ -268,33 +251,6 @@ class TraceService(object):
             '/evalplane.v1.TraceService/AddTraceItem',
             evalplane_dot_v1_dot_traces__pb2.AddTraceItemRequest.SerializeToString,
             evalplane_dot_v1_dot_traces__pb2.AddTraceItemResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def PruneTraces(request,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.unary_unary(
-            request,
-            target,
-            '/evalplane.v1.TraceService/PruneTraces',
-            evalplane_dot_v1_dot_traces__pb2.PruneTracesRequest.SerializeToString,
-            evalplane_dot_v1_dot_traces__pb2.PruneTracesResponse.FromString,
             options,
             channel_credentials,
             insecure,

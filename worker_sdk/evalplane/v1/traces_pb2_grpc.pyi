@@ -53,12 +53,6 @@ class TraceServiceStub:
     ]
     """Adds a trace's input to a dataset, as a dev item. For proposers."""
 
-    PruneTraces: grpc.UnaryUnaryMultiCallable[
-        evalplane.v1.traces_pb2.PruneTracesRequest,
-        evalplane.v1.traces_pb2.PruneTracesResponse,
-    ]
-    """Deletes old traces, except those of proposals' runs. Audited. For admins."""
-
     SetPrice: grpc.UnaryUnaryMultiCallable[
         evalplane.v1.traces_pb2.SetPriceRequest,
         evalplane.v1.traces_pb2.SetPriceResponse,
@@ -105,12 +99,6 @@ class TraceServiceAsyncStub:
         evalplane.v1.traces_pb2.AddTraceItemResponse,
     ]
     """Adds a trace's input to a dataset, as a dev item. For proposers."""
-
-    PruneTraces: grpc.aio.UnaryUnaryMultiCallable[
-        evalplane.v1.traces_pb2.PruneTracesRequest,
-        evalplane.v1.traces_pb2.PruneTracesResponse,
-    ]
-    """Deletes old traces, except those of proposals' runs. Audited. For admins."""
 
     SetPrice: grpc.aio.UnaryUnaryMultiCallable[
         evalplane.v1.traces_pb2.SetPriceRequest,
@@ -164,14 +152,6 @@ class TraceServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[evalplane.v1.traces_pb2.AddTraceItemResponse, collections.abc.Awaitable[evalplane.v1.traces_pb2.AddTraceItemResponse]]:
         """Adds a trace's input to a dataset, as a dev item. For proposers."""
-
-    @abc.abstractmethod
-    def PruneTraces(
-        self,
-        request: evalplane.v1.traces_pb2.PruneTracesRequest,
-        context: _ServicerContext,
-    ) -> typing.Union[evalplane.v1.traces_pb2.PruneTracesResponse, collections.abc.Awaitable[evalplane.v1.traces_pb2.PruneTracesResponse]]:
-        """Deletes old traces, except those of proposals' runs. Audited. For admins."""
 
     @abc.abstractmethod
     def SetPrice(

@@ -1,4 +1,3 @@
-import contextlib
 from enum import StrEnum
 from typing import Annotated
 
@@ -8,7 +7,6 @@ from evalplane.cli import options
 from evalplane.cli.discovery import connect
 from evalplane.cli.status import status_line
 from evalplane.cli.tables import counted, print_outcome
-from evalplane.client.retention import RetentionCalls
 from evalplane.v1.retention_pb2 import PruneResponse
 
 
@@ -30,12 +28,8 @@ def command(
     if older_than.strip()[-1:].isdigit():
         raise typer.BadParameter("give a unit, as in 90d", param_hint="--older-than")
     seconds = options.seconds(older_than, "--older-than")
-    with (
-        connect() as plane,
-        contextlib.closing(RetentionCalls(plane.endpoint.address, plane.endpoint.api_key)) as calls,
-        status_line() as show,
-    ):
-        gone = calls.prune(
+    with connect() as plane, status_line() as show:
+        gone = plane.prune(
             older_than=seconds,
             only=only or (),
             dry_run=dry_run,

@@ -91,15 +91,3 @@ def add(
     changes, size = answer.changes, counted(answer.dataset.dev_items, "dev item")
     outcome = "Added" if changes.added else "Replaced" if changes.replaced else "Kept"
     print_outcome(answer, f"{outcome} the item. {answer.dataset.name} has {size}.", as_json=as_json)
-
-
-@verbs.command()
-def prune(
-    older_than: Annotated[str, typer.Option(metavar="DURATION", help="Such as 30d.")],
-    as_json: options.Json = False,
-) -> None:
-    """Delete old traces, except those of proposals' runs. Audited."""
-    seconds = options.seconds(older_than, "--older-than")
-    with connect() as plane:
-        answer = plane.prune_traces(older_than=seconds)
-    print_outcome(answer, f"Deleted {counted(answer.traces, 'trace')}.", as_json=as_json)
