@@ -9,8 +9,8 @@ from evalplane.errors import InvalidInput, WrongState
 from evalplane_server.access import audit
 from evalplane_server.access.tables import audit_events, keys, projects, sign_ins
 from evalplane_server.backups.contents import Contents
-from evalplane_server.db import NOW, Transaction, dialect, revisions, whole
-from evalplane_server.db.migrations import migrate
+from evalplane_server.db import NOW, Transaction, dialect, migrations, revisions, whole
+from evalplane_server.db.secrecy import reason
 from evalplane_server.leases.tables import expiry_clock
 
 # Several times the longest pause between a running server's looks for ended leases.
@@ -30,7 +30,7 @@ class _Operator:
 def make_room(tx: Transaction, name: str, replace: bool, advice: str) -> bool:
     """Drop evalplane's tables, if nothing is lost or `replace` allows it. Say if there were any."""
     dialect.lock_schema(tx.connection)
-    revision = revisions.of(tx)
+    revision = migrations.revision_of(tx)
     if revision is None:
         return False
     tables = revisions.tables_at(revision, name)
@@ -47,16 +47,16 @@ def load(tx: Transaction, contents: Contents, source: str, action: str, detail: 
     header = contents.header
     tables = revisions.tables_at(header.revision, source)
     by_name = {table.name: table for table in tables}
-    revisions.upgrade(tx.connection, header.revision)
+    migrations.upgrade(tx.connection, header.revision)
     for batch in contents.batches:
         try:
             tx.insert_rows(by_name[batch.table], batch.rows)
         except (exc.DataError, exc.IntegrityError) as refusal:
             raise InvalidInput(
-                f"a row of {batch.table} in {source} was refused: {whole.reason(refusal)}"
+                f"a row of {batch.table} in {source} was refused: {reason(refusal)}"
             ) from None
     whole.carry_on(tx, tables, header.last_ids)
-    migrate(tx)
+    migrations.migrate(tx)
     for project_id in tx.scalars(select(projects.c.id).order_by(projects.c.id)):
         audit.record(tx, _Operator(project_id), action, "database", detail)
 

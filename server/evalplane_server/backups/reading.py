@@ -7,7 +7,7 @@ from sqlalchemy import LargeBinary, Table, Text, literal, select, tuple_
 from evalplane import limits
 from evalplane.errors import NotFound
 from evalplane_server.backups.contents import Batch, Contents, Header
-from evalplane_server.db import Transaction, revisions, whole
+from evalplane_server.db import Transaction, migrations, revisions, whole
 
 _BATCH_ROWS = 5000
 _BATCH_BYTES = 4 * limits.MIB
@@ -15,7 +15,7 @@ _BATCH_BYTES = 4 * limits.MIB
 
 def contents_of(tx: Transaction, name: str) -> Contents:
     """At the schema that the database has, so that a backup before an upgrade changes nothing."""
-    revision = revisions.of(tx)
+    revision = migrations.revision_of(tx)
     if revision is None:
         raise NotFound(f"{name} holds no evalplane database")
     tables = revisions.tables_at(revision, name)

@@ -8,13 +8,14 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, exc, make_url
+from sqlalchemy import Connection, exc
 
-from evalplane.errors import InvalidInput, Unavailable
+from evalplane.errors import Unavailable
 from evalplane_server.background import every
 from evalplane_server.db import dialect
 from evalplane_server.db.engines import Engine, Mode, PostgresEngine, SqliteEngine
 from evalplane_server.db.migrations import migrate
+from evalplane_server.db.secrecy import postgres_url, reason
 from evalplane_server.db.signals import Signals
 from evalplane_server.db.transaction import Transaction
 
@@ -116,9 +117,7 @@ class Database:
         return answer
 
     def _unavailable(self, cause: BaseException) -> Unavailable:
-        # Later lines of a database's message can quote a row.
-        reason = str(cause).partition("\n")[0] or type(cause).__name__
-        return Unavailable(f"the database is unavailable: {reason}")
+        return Unavailable(f"the database is unavailable: {reason(cause)}")
 
 
 @contextlib.asynccontextmanager
@@ -130,7 +129,7 @@ async def open_database(
     if url:
         listen_on = notify_url or (None if pgbouncer else url)
         engine = PostgresEngine(
-            _checked(url), pgbouncer, _checked(listen_on) if listen_on else None
+            postgres_url(url), pgbouncer, postgres_url(listen_on) if listen_on else None
         )
     else:
         engine = SqliteEngine(sqlite_file)
@@ -143,14 +142,3 @@ async def open_database(
         listening.cancel()
         await asyncio.wait([listening])
         await db.close()
-
-
-def _checked(url: str) -> URL:
-    with contextlib.suppress(exc.ArgumentError, ValueError):
-        parsed = make_url(url)
-        if parsed.get_backend_name() in ("postgresql", "postgres"):
-            return parsed.set(drivername="postgresql")
-    raise InvalidInput(
-        "the database must be a URL such as postgresql://USER@HOST:5432/NAME; "
-        "leave it out for SQLite in the data directory"
-    )

@@ -81,22 +81,28 @@ class SqliteEngine:
         self._writer.close()
 
 
+def connect_sqlite(path: Path, **pool: Any) -> sqlalchemy.Engine:
+    """Whoever takes a connection says BEGIN."""
+
+    def prepare(connection: sqlite3.Connection, _: object) -> None:
+        for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {setting}")
+
+    engine = sqlalchemy.create_engine(
+        URL.create("sqlite", database=str(path)),
+        connect_args={"isolation_level": None, "timeout": 30},
+        hide_parameters=True,
+        **pool,
+    )
+    event.listen(engine, "connect", prepare)
+    return engine
+
+
 class _SqliteThreads:
     def __init__(self, path: Path, threads: int, begin: str) -> None:
         self._executor = ThreadPoolExecutor(threads, thread_name_prefix="evalplane-sqlite")
-        self._engine = sqlalchemy.create_engine(
-            URL.create("sqlite", database=str(path)),
-            connect_args={"isolation_level": None, "timeout": 30},
-            pool_size=threads,
-            hide_parameters=True,
-        )
+        self._engine = connect_sqlite(path, pool_size=threads)
         self._begin = begin
-        event.listen(self._engine, "connect", self._prepare)
-
-    @staticmethod
-    def _prepare(connection: sqlite3.Connection, _: object) -> None:
-        for setting in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
-            connection.execute(f"PRAGMA {setting}")
 
     def _transact(self, work: Callable[[Connection], T]) -> T:
         with self._engine.begin() as connection:

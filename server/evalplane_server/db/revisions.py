@@ -2,48 +2,25 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import BigInteger, Connection, Integer, MetaData, Table, event, inspect, select
+from sqlalchemy import BigInteger, Integer, MetaData, Table, event, inspect
 
 from evalplane.errors import WrongState
 from evalplane.free_text import quoted
 from evalplane_server.db import migrations
 from evalplane_server.db.transaction import Transaction
 
-_FOLDER = Path(migrations.__file__).parent
-_VERSION = Table(migrations.VERSION_TABLE, MetaData(), sqlalchemy.Column("version_num"))
-
-
-def of(tx: Transaction) -> str | None:
-    """The database's schema, or None if evalplane has never opened it."""
-    has_schema = inspect(tx.connection).has_table(_VERSION.name)
-    return tx.scalar(select(_VERSION)) if has_schema else None
-
-
-def upgrade(connection: Connection, revision: str) -> None:
-    from alembic import command, config  # slow to import
-
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(settings, revision)
-
 
 def tables_at(revision: str, holder: str) -> Sequence[Table]:
     """Each after those that it refers to. `holder` is what has that schema, for the error."""
-    known = sorted(path.name.partition("_")[0] for path in _FOLDER.glob("versions/[0-9]*.py"))
-    if revision not in known:
-        raise WrongState(
-            f"{holder} has schema {quoted(revision)}, and this evalplane knows up to "
-            f"{known[-1]}; upgrade evalplane"
-        )
+    migrations.check_known(revision, holder)
     return _built(revision)
 
 
 def drop(tx: Transaction, tables: Sequence[Table]) -> None:
-    for table in [*reversed(tables), _VERSION]:
+    for table in [*reversed(tables), migrations.VERSION]:
         table.drop(tx.connection, checkfirst=True)
 
 
@@ -70,8 +47,8 @@ def _built(revision: str) -> Sequence[Table]:
     reflected, engine = MetaData(), sqlalchemy.create_engine("sqlite://")
     event.listen(reflected, "column_reflect", _fit_both_databases)
     with engine.connect() as connection:
-        upgrade(connection, revision)
-        reflected.reflect(connection, only=lambda name, _: name != _VERSION.name)
+        migrations.upgrade(connection, revision)
+        reflected.reflect(connection, only=lambda name, _: name != migrations.VERSION.name)
     engine.dispose()
     return reflected.sorted_tables
 

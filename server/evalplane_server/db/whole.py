@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy import URL, ColumnElement, Connection, LargeBinary, Table, cast, exc, func, select
+from sqlalchemy import ColumnElement, Connection, LargeBinary, Table, cast, exc, func, select
 
-from evalplane.errors import InvalidInput, Unavailable
-from evalplane_server.db.database import _checked
-from evalplane_server.db.engines import Mode, PostgresEngine, _SqliteThreads
+from evalplane.errors import Unavailable
+from evalplane_server.db.engines import Mode, PostgresEngine, connect_sqlite
+from evalplane_server.db.secrecy import postgres_url, reason
 from evalplane_server.db.transaction import Transaction
 
 _GIVEN_OUT = sqlalchemy.table("sqlite_sequence", *map(sqlalchemy.column, ("name", "seq")))
@@ -22,11 +22,8 @@ class Store:
     """Runs one long transaction on the caller's thread, so that Ctrl-C rolls it back."""
 
     def __init__(self, url: str | None, sqlite_file: Path) -> None:
-        parsed = _checked(url) if url else None
-        if parsed and "@" in (parsed.host or ""):  # so `name` would show the password's end
-            raise InvalidInput("the database's URL has more than one @; write the others as %40")
         # As behind PgBouncer, which is right without it too.
-        self._postgres = PostgresEngine(parsed, True, None) if parsed else None
+        self._postgres = PostgresEngine(postgres_url(url), True, None) if url else None
         self._sqlite_file = sqlite_file
         self.name = self._postgres.name if self._postgres else str(sqlite_file)
 
@@ -50,13 +47,7 @@ class Store:
 
     @contextlib.contextmanager
     def _sqlite(self, begin: str) -> Iterator[Connection]:
-        engine = sqlalchemy.create_engine(
-            URL.create("sqlite", database=str(self._sqlite_file)),
-            connect_args={"isolation_level": None, "timeout": 30},
-            poolclass=sqlalchemy.NullPool,
-            hide_parameters=True,
-        )
-        sqlalchemy.event.listen(engine, "connect", _SqliteThreads._prepare)
+        engine = connect_sqlite(self._sqlite_file, poolclass=sqlalchemy.NullPool)
         with engine.begin() as connection:
             connection.exec_driver_sql(begin)
             yield connection
@@ -74,12 +65,6 @@ async def _on_postgres(
         await engine.run(patiently, Mode.WRITE if writes else Mode.READ)
     finally:
         await engine.close()
-
-
-def reason(failure: Exception) -> str:
-    """Later lines of a database's message can quote a row."""
-    cause = getattr(failure, "orig", None) or failure
-    return str(cause).partition("\n")[0] or type(cause).__name__
 
 
 def bytes_in(tx: Transaction, column: ColumnElement[Any]) -> ColumnElement[int]:

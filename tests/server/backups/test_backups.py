@@ -14,7 +14,7 @@ from evalplane_server import backups
 from evalplane_server.backups import archive, reading
 from evalplane_server.backups.contents import Batch, Contents
 from evalplane_server.datasets.tables import datasets, items
-from evalplane_server.db import metadata, revisions
+from evalplane_server.db import metadata, migrations, revisions
 from evalplane_server.versions.tables import versions
 from tests.support import lived_in
 from tests.support.postgres import find_programs, free_port
@@ -138,7 +138,7 @@ def test_memory_does_not_grow_with_large_rows_that_follow_small_ones(target, tmp
     with target.served() as api:
         api.CreateVersion(subject=SUBJECT, content_json="1")
     target.write(add_versions)
-    revisions.tables_at(target.write(revisions.of), "")
+    revisions.tables_at(target.write(migrations.revision_of), "")
 
     tracemalloc.start()
     try:

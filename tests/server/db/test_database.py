@@ -25,7 +25,7 @@ def test_migrations_build_the_tables_that_the_code_declares(backstage):
 def test_newer_schema_is_refused(backstage, database_url, tmp_path):
     backstage.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
 
-    with pytest.raises(WrongState, match=r"schema 9999.*upgrade evalplane"):
+    with pytest.raises(WrongState, match=r"schema .9999.*upgrade evalplane"):
         start(ServerSettings(tmp_path / "server", database_url=database_url))
 
 

@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 
 from evalplane_server import backups
 from evalplane_server.backups import archive
-from evalplane_server.db import Moment, metadata, migrations, revisions
+from evalplane_server.db import Moment, metadata, migrations
 from evalplane_server.webhooks.tables import outbox, webhooks
 from tests.support import lived_in
 from tests.support.raw import PATIENCE
@@ -81,11 +81,10 @@ def test_older_schema_is_backed_up_as_it_is_and_migrated_on_restore(
     old, file = Site(tmp_path / "old"), tmp_path / "b"
     with old.served() as api:
         api.CreateVersion(subject=lived_in.DESK, content_json='"seven"')
-    head = old.write(revisions.of)
-    later = shutil.copytree(migrations._FOLDER, tmp_path / "migrations")
+    head = old.write(migrations.revision_of)
+    later = shutil.copytree(migrations.FOLDER, tmp_path / "migrations")
     (later / "versions" / "9000_later.py").write_text(LATER_MIGRATION.format(head=head))
-    for module in (migrations, revisions):
-        monkeypatch.setattr(module, "_FOLDER", later)
+    monkeypatch.setattr(migrations, "FOLDER", later)
 
     assert backups.back_up(old.home.path, None, file, False, ignore).schema == head
     backups.restore(tmp_path / "new", database_url, file, False, ignore)

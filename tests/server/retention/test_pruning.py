@@ -126,11 +126,11 @@ def test_pruned_trace_that_arrives_again_starts_afresh(api):
 
 
 def test_traces_of_a_proposals_or_a_holdouts_runs_are_neither_pruned_nor_counted(api):
-    ended(api, split="SPLIT_HOLDOUT", subject="harness:sealed", dataset="sealed")
+    api.experiment(3, split="SPLIT_HOLDOUT", subject="harness:sealed", dataset="sealed")
     api.CreateVersion(subject=SUBJECT, content_json="{}", live=True)
     api.import_items([item(1)])
     api.SubmitProposal(subject=SUBJECT, changes_json='{"a":1}', title="t")
-    api.worker("second").finish(lived_in.answer)
+    api.worker(subjects=[SUBJECT, "harness:sealed"]).finish(lived_in.answer)
     before = api.ListTraces(unseal=True).traces
 
     assert prune(api) == {}
