@@ -15,6 +15,7 @@ _CONTEXT_CHARACTERS = 200
 _LEAST_SHARED = 0.4  # below this, marking words only makes noise
 _CHARACTERS_READ = 1_000_000
 _CHARACTERS_SHOWN = 300_000
+_ONE_LINE_CHARACTERS = 100
 _LINE_CHARACTERS = 20_000
 _MARKUP_CHARACTERS = 50
 _WORD = re.compile(r"\w+|\s+|.", re.DOTALL)
@@ -83,7 +84,8 @@ def by_words(before: str, after: str) -> tuple[list[Piece], list[Piece]]:
     old, new = _WORD.findall(before), _WORD.findall(after)
     pairs = shared(old, new)
     in_common = sum(len(old[i].strip()) for i, _ in pairs)
-    if 2 * in_common < _LEAST_SHARED * sum(len(word.strip()) for word in (*old, *new)):
+    sizes = [sum(len(word.strip()) for word in words) for words in (old, new)]
+    if in_common < min(*sizes, _LEAST_SHARED * sum(sizes) / 2) or not in_common:
         return [Piece(before)], [Piece(after)]
     return _marked(old, {i for i, _ in pairs}), _marked(new, {j for _, j in pairs})
 
@@ -112,7 +114,8 @@ def by_fields(changes: Sequence[FieldChange]) -> list[FieldDiff]:
 
 def _field_diff(change: FieldChange, to_read: int, to_show: int) -> FieldDiff:
     sides = (change.before_json, change.after_json)
-    old, new = (readable(side, to_read) for side in sides)
+    is_long = max(map(len, sides)) > _ONE_LINE_CHARACTERS
+    old, new = (readable(side, to_read, indented=is_long) for side in sides)
     if old == new and not old.is_cut:  # such as "[]" and []
         old, new = (clipped(side, to_read) for side in sides)
     before, after = (text.split("\n") if text else [] for text in (old.text, new.text))
