@@ -18,6 +18,7 @@ from evalplane_server.console.visit import Visit, attachment, go_to
 _ROWS = 50
 _ITEMS = 10
 _RUNS_OF_AN_ITEM = 20
+_SCORES = 8
 _STATUSES = {
     "runs": pb.RUN_STATUS_UNSPECIFIED,
     "failed": pb.RUN_STATUS_FAILED,
@@ -44,6 +45,7 @@ async def show(visit: Visit, experiment_id: int) -> Response:
         shown = await _regressions(visit, experiment, report)
     else:
         shown = await _runs(visit, experiment, tab)
+    scores = _scores(report)
     steers = not experiment.HasField("proposal_id") and (
         experiment.split != SPLIT_HOLDOUT or visit.is_admin
     )
@@ -51,7 +53,8 @@ async def show(visit: Visit, experiment_id: int) -> Response:
         "experiment.html",
         experiment=experiment,
         report=report,
-        scores=_scores(report),
+        scores=scores,
+        main_scores=_main_scores(scores),
         tabs=tabs,
         tab=tab,
         is_sealed=is_sealed,
@@ -71,6 +74,14 @@ def _scores(report: pb.Report) -> list[tuple[str, Any, Any, Any]]:
         (name, baseline.get(name), candidate.get(name), comparisons.get(name))
         for name in sorted(either, key=lambda name: -either[name].items)
     ]
+
+
+def _main_scores(scores: list[tuple[str, Any, Any, Any]]) -> int:
+    """How many to show unasked. Of many, such as a suite's checks, most are of one item each."""
+    if len(scores) <= _SCORES:
+        return len(scores)
+    items = [(candidate or baseline).items for _, baseline, candidate, _ in scores[:_SCORES]]
+    return sum(2 * count >= items[0] for count in items)
 
 
 async def _regressions(visit: Visit, experiment: pb.Experiment, report: pb.Report) -> Any:
