@@ -46,7 +46,10 @@ class Copied:
 
 def back_up(data_dir: Path, url: str | None, file: Path, replace: bool, on_rows: OnRows) -> Copied:
     """Servers may go on running and writing."""
-    source = _existing(DataDir(data_dir), url)
+    directory = DataDir(data_dir)
+    source = _existing(directory, url)
+    if not url:
+        moved.check_not_left_aside(directory.database_file)
     copied = Copied(source.name, str(file), replaced=file.exists())
     archive.check_destination(file, replace)
     source.read(

@@ -11,7 +11,8 @@ def postgres_url(url: str) -> URL:
     with contextlib.suppress(exc.ArgumentError, ValueError):
         parsed = make_url(url)
         if parsed.get_backend_name() in ("postgresql", "postgres"):
-            if "@" in (parsed.host or ""):  # the password's end would pass for the host
+            _, _, from_password_on = url.partition("://")[2].partition(":")
+            if from_password_on.count("@") > 1:  # the password's end would pass for the host
                 raise InvalidInput(
                     "the database's URL has more than one @; write the others as %40"
                 )

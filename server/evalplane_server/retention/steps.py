@@ -65,7 +65,10 @@ def prune_traces(tx: Transaction, after: int, scope: Scope) -> Step | None:
 
 
 def prune_experiments(tx: Transaction, after: int, scope: Scope) -> Step | None:
-    """An experiment vanishes at once, so that nobody reports on half of it. Its rows follow."""
+    """An experiment vanishes at once, so that nobody reports on half of it. Its rows follow.
+
+    Its traces go before it, because a list of traces looks up the experiment of each.
+    """
     own = experiments.c.project_id == scope.project_id
     if not (ids := _next_ids(tx, experiments, own, after)[:_EXPERIMENTS_AT_ONCE]):
         return None
@@ -81,6 +84,8 @@ def prune_experiments(tx: Transaction, after: int, scope: Scope) -> Step | None:
         tx.execute(locking.order_by(experiments.c.id).with_for_update(), ids=list(started))
         started = tx.mapping(old, ids=list(started))
         going = list(started)
+        if any(_delete_some_traces(tx, experiment_id) for experiment_id in going):
+            return Step(after, {})
         for table in evidence.parts_of_an_experiment():
             if table.c.experiment_id.foreign_keys:
                 tx.execute(delete(table).where(among(table.c.experiment_id, "ids")), ids=going)
@@ -95,9 +100,7 @@ def clear_remains(tx: Transaction) -> bool:
     first = select(remains.c.pruned_id).order_by(remains.c.pruned_id).limit(1)
     if (experiment_id := tx.scalar(first.with_for_update())) is None:
         return False
-    its_traces = select(traces.c.id, traces.c.span_count).filter_by(experiment_id=experiment_id)
-    if rows := tx.all(its_traces.order_by(traces.c.id).limit(ROWS_AT_ONCE)):
-        _delete_traces(tx, [row.id for row in _within_span_budget(rows)])
+    if _delete_some_traces(tx, experiment_id):  # that arrived as it went
         return True
     for table in evidence.parts_of_an_experiment():
         own = table.c.experiment_id == experiment_id
@@ -142,6 +145,13 @@ def _within_span_budget(rows: Sequence[Row]) -> Sequence[Row]:
         if total >= SPANS_AT_ONCE:
             return rows[:count]
     return rows
+
+
+def _delete_some_traces(tx: Transaction, experiment_id: int) -> bool:
+    its_traces = select(traces.c.id, traces.c.span_count).filter_by(experiment_id=experiment_id)
+    rows = tx.all(its_traces.order_by(traces.c.id).limit(ROWS_AT_ONCE))
+    _delete_traces(tx, [row.id for row in _within_span_budget(rows)])
+    return bool(rows)
 
 
 def _delete_traces(tx: Transaction, ids: list[int]) -> None:

@@ -10,9 +10,9 @@ from sqlalchemy import func, select
 
 from evalplane.errors import Unavailable
 from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_PAUSED, EXPERIMENT_STATE_RUNNING
-from evalplane_server.db import NOW, Database, Transaction
+from evalplane_server.db import NOW, Database, Row, Transaction
 from evalplane_server.experiments import demand
-from evalplane_server.experiments.tables import experiments, open_runs
+from evalplane_server.experiments.tables import experiments, open_runs, runs
 from evalplane_server.serving.health import Health
 
 PATIENCE_SECONDS = 2
@@ -20,7 +20,7 @@ PATIENCE_SECONDS = 2
 _MEANINGS = {
     "queue.depth": "Runs that wait for a worker, or for a retry",
     "queue.unserved": "Waiting runs that no worker has asked for in two minutes",
-    "queue.age": "Seconds since the start or resume of the oldest experiment with waiting runs",
+    "queue.age": "The longest that an experiment with waiting runs has stood still",
     "runs.held": "Runs that workers hold",
     "experiments.running": "Experiments that are running",
     "experiments.paused": "Experiments that are paused",
@@ -28,12 +28,22 @@ _MEANINGS = {
 }
 
 _OPEN = select(func.count()).where(open_runs.c.experiment_id == experiments.c.id)
+_LAST_CLAIM = _OPEN.with_only_columns(func.max(open_runs.c.claimed_at))
+_LAST_RESULT = (
+    select(runs.c.finished_at)
+    .where(runs.c.experiment_id == experiments.c.id)
+    .order_by(runs.c.number.desc())
+    .limit(1)
+)
 _UNFINISHED = select(
     experiments.c.state,
     (experiments.c.run_limit - experiments.c.cursor).label("fresh"),
     _OPEN.scalar_subquery().label("open"),
     _OPEN.where(open_runs.c.due_at.is_not(None)).scalar_subquery().label("due"),
-    (NOW - experiments.c.running_since).label("age"),
+    NOW.label("now"),
+    experiments.c.running_since,
+    _LAST_CLAIM.scalar_subquery().label("claimed_at"),
+    _LAST_RESULT.scalar_subquery().label("finished_at"),
     demand.IS_SERVED.label("is_served"),
 ).where(experiments.c.state.in_([EXPERIMENT_STATE_RUNNING, EXPERIMENT_STATE_PAUSED]))
 
@@ -69,8 +79,12 @@ def measure(tx: Transaction) -> dict[str, float]:
     return {
         "queue.depth": sum(row.fresh + row.due for row in waiting),
         "queue.unserved": sum(row.fresh + row.due for row in waiting if not row.is_served),
-        "queue.age": max((row.age for row in waiting), default=0),
+        "queue.age": max(map(_seconds_still, waiting), default=0),
         "runs.held": sum(row.open - row.due for row in rows),
         "experiments.running": len(running),
         "experiments.paused": len(rows) - len(running),
     }
+
+
+def _seconds_still(row: Row) -> float:
+    return float(row.now - max(row.running_since, row.claimed_at or 0, row.finished_at or 0))

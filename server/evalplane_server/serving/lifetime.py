@@ -16,6 +16,7 @@ from evalplane.connection import Endpoint
 from evalplane.data_dir import DataDir
 from evalplane.errors import Unauthenticated
 from evalplane_server.background import log
+from evalplane_server.db import moved
 from evalplane_server.serving import home, logs
 from evalplane_server.serving.server import Listening, running
 from evalplane_server.serving.settings import ServerSettings
@@ -35,6 +36,8 @@ def serve(settings: ServerSettings, on_ready: Callable[[Listening], None]) -> No
             if holds_lock:
                 try:
                     home.write_private(data_dir.address_file, listening.address)
+                    other = listening.database if settings.database_url else None
+                    moved.note_server(data_dir.database_file, other)
                 except OSError as error:
                     fields = {"file": str(data_dir.address_file), "reason": error.strerror}
                     log.warning("local commands will not find this server", extra=fields)

@@ -18,7 +18,7 @@ from evalplane_server.db import metadata, migrations, revisions
 from evalplane_server.versions.tables import versions
 from tests.support import lived_in
 from tests.support.postgres import find_programs, free_port
-from tests.support.processes import EVALPLANE
+from tests.support.processes import EVALPLANE, ServerProcess
 from tests.support.raw import SUBJECT, item, refused
 from tests.support.sites import Site
 
@@ -258,14 +258,45 @@ def test_move_from_under_a_running_server_is_refused(cli, movable, target, monke
         assert "stop it" in cli("database move", *movable.options, "--database", target.url).error
 
 
+@on_postgres
+def test_restore_to_a_named_directory_never_goes_to_the_environments_database(
+    cli, source, target, monkeypatch
+):
+    monkeypatch.setenv("EVALPLANE_DATABASE", target.url)
+
+    refusal = cli("database restore --replace --data-dir drill", source.backup)
+
+    assert (refusal.code, "EVALPLANE_DATABASE" in refusal.err) == (2, True)
+    assert "holds no evalplane" in cli("database backup b").error
+    assert cli("database restore", source.backup, *target.options).code == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["database move", "database backup b", "database restore b --replace", "serve --lease 2h"],
+)
+def test_empty_url_from_an_unset_variable_does_not_mean_sqlite(cli, command):
+    refusal = cli(command, "--database", "")
+    assert (refusal.code, "is empty" in refusal.err) == (2, True)
+
+
+@on_postgres
+def test_backup_does_not_take_a_sqlite_file_that_the_server_has_left(cli, movable, database_url):
+    with ServerProcess(movable.home.path, database_url):
+        assert f"used {database_url}" in cli("database backup b", *movable.options).error
+    with ServerProcess(movable.home.path, None):
+        assert cli("database backup b", *movable.options).code == 0
+
+
 def test_backup_of_nothing_is_refused_and_makes_nothing(cli, target, tmp_path):
     assert " no " in cli("database backup b", *target.options).error
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("password", ["hunter2", "x@hunter2"])
+@pytest.mark.parametrize("password", ["hunter2", "x@hunter2", "x@{at}/hunter2"])
 def test_error_shows_no_password(cli, password):
-    url = f"postgresql://user:{password}@127.0.0.1:{free_port()}/none"
+    at = f"127.0.0.1:{free_port()}"
+    url = f"postgresql://user:{password.format(at=at)}@{at}/none"
     assert "hunter2" not in cli("database backup b --database", url).error
 
 

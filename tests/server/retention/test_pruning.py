@@ -185,7 +185,7 @@ def test_every_column_that_names_an_experiment_either_keeps_it_or_goes_with_it()
 
 
 def test_experiment_vanishes_whole_and_a_killed_prune_is_finished_later(api, site, monkeypatch):
-    old, _ = ended(api, 10), ended(api, 10)
+    old, kept = ended(api, 10), ended(api, 10)
 
     async def killed(_):
         raise RuntimeError
@@ -196,6 +196,7 @@ def test_experiment_vanishes_whole_and_a_killed_prune_is_finished_later(api, sit
 
     with refused("NOT_FOUND"):
         api.GetReport(id=old.id)
+    assert {trace.run.experiment_id for trace in api.ListTraces().traces} == {kept.id}
     assert [event.action for event in prunings(api)] == ["prune.stop", "prune.start"]
     count = select(func.count()).select_from(runs)
     assert site.write(lambda tx: tx.scalar(count)) == 20

@@ -11,8 +11,10 @@ import pytest
 import requests
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import update
 
 from evalplane.errors import InvalidInput
+from evalplane_server.experiments.tables import experiments, open_runs, runs
 from evalplane_server.serving import ServerSettings, embedded, gauges, health
 from tests.support.postgres import free_port, throwaway_postgres
 from tests.support.processes import ServerProcess
@@ -77,8 +79,8 @@ def test_metrics_follow_the_queue(monitor, backstage):
     assert monitor.metrics()["queue_unserved"] == 10
 
     worker = api.worker()
-    runs = worker.claim_now(6)
-    worker.complete(result(runs[0]), failure(runs[1], "RATE_LIMITED", retry_after_seconds=200))
+    held = worker.claim_now(6)
+    worker.complete(result(held[0]), failure(held[1], "RATE_LIMITED", retry_after_seconds=200))
     now = monitor.metrics()
     assert (now["queue_depth"], now["runs_held"], now["queue_unserved"]) == (5, 4, 0)
     assert (now["claims_total"], now["workers"], now["database_up"]) == (6, 1, 1)
@@ -94,6 +96,23 @@ def test_metrics_follow_the_queue(monitor, backstage):
         time.sleep(0.05)
     now = monitor.metrics()
     assert (now["leases_lost_total"], now["queue_depth"], now["runs_held"]) == (4, 9, 0)
+
+
+def test_queue_age_is_a_wait_and_does_not_grow_with_an_experiment_that_moves(api, backstage):
+    def minutes_after_an_hour(act=lambda: None):
+        for column in (experiments.c.running_since, open_runs.c.claimed_at, runs.c.finished_at):
+            backstage.execute(update(column.table).values({column: column - 3600}))
+        act()
+        return backstage.write(gauges.measure)["queue.age"] // 600 * 10
+
+    api.experiment(10)
+    worker, held = api.worker(), []
+
+    assert minutes_after_an_hour() == 60
+    assert minutes_after_an_hour(lambda: held.extend(worker.claim_now(2))) == 0
+    assert minutes_after_an_hour() == 60
+    assert minutes_after_an_hour(lambda: worker.complete(*map(result, held))) == 0
+    assert minutes_after_an_hour() == 60
 
 
 @pytest.mark.parametrize("database_url", [None])

@@ -19,14 +19,24 @@ verbs = typer.Typer()
 
 File = Annotated[Path, typer.Argument(metavar="FILE")]
 Directory = Annotated[Path, typer.Option(metavar="DIR", help="Holds the SQLite database.")]
-_URL = typer.Option(metavar="URL", envvar="EVALPLANE_DATABASE", help="A postgresql:// URL.")
+
+
+def _not_empty(url: str | None) -> str | None:
+    if url == "":  # as from an unset variable, which must not come to mean SQLite
+        raise typer.BadParameter("it is empty; give a postgresql:// URL")
+    return url
+
+
+DATABASE_URL = typer.Option(
+    metavar="URL", envvar="EVALPLANE_DATABASE", callback=_not_empty, help="A postgresql:// URL."
+)
 
 
 @verbs.command()
 def backup(
     file: File,
     data_dir: Directory = DataDir.path,
-    database: Annotated[str | None, _URL] = None,
+    database: Annotated[str | None, DATABASE_URL] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a backup.")] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -46,15 +56,22 @@ def verify(file: File, as_json: options.Json = False) -> None:
 
 @verbs.command()
 def restore(
+    context: typer.Context,
     file: File,
     data_dir: Directory = DataDir.path,
-    database: Annotated[str | None, _URL] = None,
+    database: Annotated[str | None, DATABASE_URL] = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Delete what the database holds.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Fill a database of either kind from a backup. Stop its servers first."""
+    given_by = (context.get_parameter_source(name) for name in ("data_dir", "database"))
+    if [source and source.name for source in given_by] == ["COMMANDLINE", "ENVIRONMENT"]:
+        raise typer.BadParameter(
+            "EVALPLANE_DATABASE names another target; unset it, or leave this option out",
+            param_hint="--data-dir",
+        )
     with _progress() as on_rows:
         copied = embedding.backups.restore(data_dir, database, file, replace, on_rows)
     _print(copied, "Restored {rows} to {target}, as of {taken_at}.", as_json)
@@ -64,7 +81,7 @@ def restore(
 
 @verbs.command()
 def move(
-    database: Annotated[str, _URL],
+    database: Annotated[str, DATABASE_URL],
     data_dir: Directory = DataDir.path,
     as_json: options.Json = False,
 ) -> None:

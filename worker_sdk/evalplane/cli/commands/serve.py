@@ -9,6 +9,7 @@ import typer
 
 from evalplane import embedding
 from evalplane.cli import options
+from evalplane.cli.commands.database import DATABASE_URL
 from evalplane.cli.terminal import say
 from evalplane.connection import is_loopback, split_address
 from evalplane.data_dir import DEFAULT_ADDRESS, DataDir
@@ -47,10 +48,7 @@ def command(
             f"{DEFAULT_HTTP_ADDRESS}, or any free port if that is taken.",
         ),
     ] = None,
-    database: Annotated[
-        str | None,
-        typer.Option(metavar="URL", envvar="EVALPLANE_DATABASE", help="A postgresql:// URL."),
-    ] = None,
+    database: Annotated[str | None, DATABASE_URL] = None,
     pgbouncer: Annotated[
         bool, typer.Option("--pgbouncer", help="The database is behind a transaction pool.")
     ] = False,
