@@ -5,9 +5,10 @@ Proposals, trials, versions, items, splits, keys and the audit log are never pru
 
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Table, exists, or_
+from sqlalchemy import Column, ColumnElement, Table, Text, cast, exists, or_, select
 
 from evalplane.v1.datasets_pb2 import SPLIT_DEV
+from evalplane_server.access.tables import audit_events
 from evalplane_server.db import metadata
 from evalplane_server.experiments.tables import experiments
 from evalplane_server.proposals.tables import proposals
@@ -34,6 +35,8 @@ def experiment_stays() -> ColumnElement[bool]:
         exists().where(
             proposals.c.subject_id == this.subject_id, proposals.c.candidate == this.candidate
         ),
+        _preceded_going_live(this.candidate),
+        _preceded_going_live(this.baseline),
         # Without its row, a late span of one of its runs would pass for production's, unsealed.
         this.split != SPLIT_DEV,
         # SQLite would give the highest id out again.
@@ -57,6 +60,18 @@ def referrers() -> list[Column[Any]]:
         if column is not traces.c.experiment_id
         if not (_is_part(table) and column is table.primary_key.columns[0])
     ]
+
+
+def _preceded_going_live(version: Column[int]) -> ColumnElement[bool]:
+    """Whoever makes a version live by hand decides too, and only the audit log remembers it."""
+    event = audit_events.c
+    name = select(subjects.c.name).where(subjects.c.id == experiments.c.subject_id)
+    return exists().where(
+        event.project_id == experiments.c.project_id,
+        event.target == name.correlate(experiments).scalar_subquery() + "@" + cast(version, Text),
+        event.action == "version.set_live",
+        event.at >= experiments.c.created_at,
+    )
 
 
 def _is_part(table: Table) -> bool:

@@ -162,6 +162,22 @@ def test_experiments_that_someone_may_need_stay(api):
     assert set(before) - set(experiment_ids(api)) == {spare}
 
 
+def test_experiments_that_came_before_a_version_was_made_live_by_hand_stay(api):
+    as_candidate = ended(api)
+    api.CreateVersion(subject=SUBJECT, content_json="3")
+    api.SetLiveVersion(subject=SUBJECT, version="2")
+    as_baseline = api.CreateExperiment(
+        subject=SUBJECT, dataset="cases", candidate="3", baseline="1"
+    )
+    api.worker("second").finish()
+    api.SetLiveVersion(subject=SUBJECT, version="1")
+    _, newest = ended(api), ended(api)
+
+    assert prune(api)["experiments"] == 1
+
+    assert experiment_ids(api) == [newest.id, as_baseline.experiment.id, as_candidate.id]
+
+
 def test_experiment_stays_while_a_regrade_needs_its_outputs(api):
     source = ended(api)
     regrade = api.RegradeExperiment(id=source.id).experiment
