@@ -22,7 +22,8 @@ SPANS = export(span(1, name="turn"), span(2, name="model", parent=1)).SerializeT
 class Agent:
     """A little better as the candidate: enough to keep a proposal looking to its last item.
 
-    Its few failed, invalid and traced runs come last, where a scan would find them latest.
+    Its few failed, invalid and traced runs come last, where a scan would find them latest,
+    and its ten worst regressions lie far apart.
     """
 
     def __init__(self, runs):
@@ -40,7 +41,9 @@ class Agent:
         )
         is_wrong = kind == 0 if is_candidate else kind == 1 or is_extra_win
         output = json.dumps(f"The answer to item {position} is {'not ' * is_wrong}known.")
-        return result(run, not is_wrong, output_json=output, spans_otlp=SPANS * (from_end <= 20))
+        is_worst = position % (self._runs // 20) == 0
+        score = 1 if not is_wrong else 0 if is_worst else 0.01
+        return result(run, score, output_json=output, spans_otlp=SPANS * (from_end <= 20))
 
 
 def work(worker, agent, most=math.inf):
