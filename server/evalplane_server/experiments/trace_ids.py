@@ -16,6 +16,11 @@ class RunTrace(NamedTuple):
     run: int
     attempt: int
 
+    @property
+    def looks_like_a_runs(self) -> bool:
+        """One random id in 2**35 does too."""
+        return self.trace_key >= 0 and self.run < 2**24 and 0 < self.attempt < 64
+
 
 def new_key() -> int:
     return secrets.randbits(63)

@@ -57,7 +57,10 @@ def _store(tx: Transaction, project_id: int, batch: otlp.Batch) -> Counter[str]:
     for trace_id, arrivals in batch.by_trace.items():
         trace_key, run, attempt = meanings[trace_id]
         experiment = by_key.get(trace_key)
-        if experiment is None:
+        if experiment is None and meanings[trace_id].looks_like_a_runs:
+            # Perhaps a holdout's, which a restore has forgotten.
+            rejected["their run's experiment is unknown here"] += len(arrivals)
+        elif experiment is None:
             incoming.append(Incoming(trace_id, Origin(), arrivals))
         elif experiment.project_id == project_id and _stands(tx, experiment, run, attempt):
             origin = origin_of(experiment, experiment.subject, run, attempt)

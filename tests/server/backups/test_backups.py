@@ -21,6 +21,7 @@ from tests.support.postgres import find_programs, free_port
 from tests.support.processes import EVALPLANE, ServerProcess
 from tests.support.raw import SUBJECT, item, refused
 from tests.support.sites import Site
+from tests.support.spans import send, span
 
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 
@@ -286,6 +287,19 @@ def test_backup_does_not_take_a_sqlite_file_that_the_server_has_left(cli, movabl
         assert f"used {database_url}" in cli("database backup b", *movable.options).error
     with ServerProcess(movable.home.path, None):
         assert cli("database backup b", *movable.options).code == 0
+
+
+def test_late_span_of_a_holdout_run_that_a_restore_forgot_is_not_productions(cli, tmp_path):
+    site, restored = Site(tmp_path / "site"), Site(tmp_path / "restored")
+    with site.served() as api:
+        assert cli("database backup b", *site.options).code == 0
+        api.experiment(1, split="SPLIT_HOLDOUT")
+        (run,) = api.worker().claim_now()
+    assert cli("database restore b", *restored.options).code == 0
+
+    with restored.served(api.endpoint.api_key) as api:
+        assert send(api, span(1, run.trace_id)).rejected_spans == 1
+        assert not send(api, span(1, bytes(8) + run.trace_id[8:])).rejected_spans  # a 64-bit id
 
 
 def test_backup_of_nothing_is_refused_and_makes_nothing(cli, target, tmp_path):
