@@ -7,18 +7,19 @@ import itertools
 from sqlalchemy import text
 
 from evalplane.v1.datasets_pb2 import SPLIT_DEV, SPLIT_HOLDOUT
+from evalplane.v1.experiments_pb2 import ListRunsRequest
 from evalplane.v1.feedback_pb2 import ListFeedbackRequest, SendFeedbackRequest
 from evalplane.v1.resolving_pb2 import ResolveRequest
 from evalplane.v1.traces_pb2 import ListTracesRequest
 from evalplane_server import subjects
 from evalplane_server.access import Sight
-from evalplane_server.experiments import trace_ids
+from evalplane_server.experiments import runs, trace_ids
 from evalplane_server.paging import Page
 from evalplane_server.resolving import answering
 from evalplane_server.traces import searching
 from evalplane_server.traces.tables import trace_subjects, traces
 from evalplane_server.trials import feedback, lifecycle, tables
-from tests.support.raw import SUBJECT
+from tests.support.raw import SUBJECT, result
 
 ROWS = 5_000
 MOST_READ = ROWS // 25
@@ -164,3 +165,19 @@ def test_searches_sessions_and_feedback_read_only_what_they_need(api, backstage,
         return {planner: steep for planner, steep in found.items() if steep}
 
     assert backstage.write(under_each_planner) == {}
+
+
+def test_runs_that_lie_far_apart_are_read_without_those_between(api, backstage):
+    experiment, worker = api.experiment(ROWS), api.worker()
+    while given := worker.claim_now(1000):
+        worker.complete(*map(result, given))
+    request = ListRunsRequest(id=experiment.id, numbers=[3, ROWS // 2, ROWS - 1])
+
+    def listed(tx):
+        with rows_read(tx) as read:
+            found = runs.list_runs(tx, Sight(1, False), request).runs
+        return [run.number for run in found], read[0]
+
+    numbers, read = backstage.write(listed)
+    assert numbers == request.numbers
+    assert read < MOST_READ

@@ -2,7 +2,7 @@
 
 from evalplane_server.db.batches import Change, Outdated
 from evalplane_server.db.database import Database, open_database
-from evalplane_server.db.dialect import NOW, among
+from evalplane_server.db.dialect import NOW, among, keyed
 from evalplane_server.db.schema import Id, Moment, metadata
 from evalplane_server.db.transaction import Row, Transaction, Upsert
 
@@ -17,6 +17,7 @@ __all__ = [
     "Transaction",
     "Upsert",
     "among",
+    "keyed",
     "metadata",
     "open_database",
 ]

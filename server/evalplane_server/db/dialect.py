@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -79,6 +79,35 @@ def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
 def among(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
     """`column` is in a list of integers, bound as one parameter however long it is."""
     return _Among(column, bindparam(parameter, type_=_Numbers()))
+
+
+class _Keyed(FunctionElement[bool]):
+    type = Boolean()
+    inherit_cache = True
+    _is_implicitly_boolean = True
+
+
+@compiles(_Keyed)
+def _keyed(element: _Keyed, compiler: SQLCompiler, **options: Any) -> str:
+    first, second, *parameters = cast(Any, element.clauses)
+    table, (owner, numbers) = first.table.name, (compiler.process(p, **options) for p in parameters)
+    if compiler.dialect.name == "sqlite":
+        listed = f"SELECT value FROM json_each({numbers})"
+        return f"({table}.{first.name} = {owner} AND {table}.{second.name} IN ({listed}))"
+    # OFFSET keeps the planner from turning the look-ups into a scan of all the owner's rows.
+    each = f'SELECT ctid FROM {table} WHERE {first.name} = {owner} AND "{second.name}" = n OFFSET 0'
+    places = f"SELECT found.ctid FROM unnest({numbers}) n, LATERAL ({each}) found"
+    return f"{table}.ctid = ANY(ARRAY({places}))"
+
+
+def keyed(table: Table, owner: str, numbers: str) -> ColumnElement[bool]:
+    """The table's key starts with the parameter `owner` and one of the parameter `numbers`.
+
+    For numbers that lie far apart, where `among` may read every row between them.
+    """
+    first, second, *_ = table.primary_key
+    parameters = bindparam(owner, type_=BigInteger), bindparam(numbers, type_=_Numbers())
+    return _Keyed(first, second, *parameters)
 
 
 class _Doubles(TypeDecorator[NDArray[np.float64]]):

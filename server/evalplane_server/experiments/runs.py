@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, bindparam, func, literal_column, select
+from sqlalchemy import bindparam, func, literal_column, select
 
 from evalplane.errors import InvalidInput
 from evalplane.v1 import experiments_pb2 as pb
@@ -14,21 +14,21 @@ from evalplane.v1.runs_pb2 import RunError, Score, Usage
 from evalplane_server.access import Sight
 from evalplane_server.datasets import items
 from evalplane_server.datasets.tables import items as item_table
-from evalplane_server.db import Database, Row, Transaction, among
+from evalplane_server.db import Database, Row, Transaction, keyed
 from evalplane_server.experiments import catalog
 from evalplane_server.experiments.plan import CANDIDATE, Layout
 from evalplane_server.experiments.tables import failed_attempts, planned_items, runs
 from evalplane_server.fields import timestamp
 from evalplane_server.paging import LARGEST_SIZE, Page
 
-_ITEM_OF = (planned_items.c.experiment_id == bindparam("experiment", type_=BigInteger)) & among(
-    planned_items.c.position, "positions"
-)
-_SIZES = select(planned_items.c.position, item_table.c.size).where(
-    _ITEM_OF, item_table.c.id == planned_items.c.item_id
-)
-_ITEMS = select(planned_items.c.position, *items.MESSAGE_COLUMNS).where(
-    _ITEM_OF, item_table.c.id == planned_items.c.item_id
+_PLANNED = keyed(planned_items, "experiment", "positions")
+_IS_ITS_ITEM = item_table.c.id == planned_items.c.item_id
+_SIZES = select(planned_items.c.position, item_table.c.size).where(_PLANNED, _IS_ITS_ITEM)
+_ITEMS = select(planned_items.c.position, *items.MESSAGE_COLUMNS).where(_IS_ITS_ITEM)
+_SCATTERED_ITEMS = _ITEMS.where(_PLANNED)
+_ITEMS_IN_A_ROW = _ITEMS.where(
+    planned_items.c.experiment_id == bindparam("experiment"),
+    planned_items.c.position.between(bindparam("first"), bindparam("last")),
 )
 
 
@@ -39,7 +39,7 @@ def item_sizes(tx: Transaction, experiment: Row, positions: set[int]) -> dict[in
 def item_numbers(tx: Transaction, experiment: Row, numbers: Sequence[int]) -> dict[int, int]:
     """By run."""
     positions = {number: Layout.of(experiment).locate(number)[0] for number in numbers}
-    query = select(planned_items.c.position, planned_items.c.item_id).where(_ITEM_OF)
+    query = select(planned_items.c.position, planned_items.c.item_id).where(_PLANNED)
     found = tx.mapping(query, experiment=experiment.id, positions=list(positions.values()))
     return {number: found[position] for number, position in positions.items()}
 
@@ -49,16 +49,21 @@ def scores_by_attempt(
 ) -> dict[tuple[int, int], list[Score]]:
     """For a caller that has applied the seal."""
     query = select(runs.c.number, runs.c.attempt, runs.c.scores_json, runs.c.comments_json).where(
-        runs.c.experiment_id == experiment.id, among(runs.c.number, "numbers")
+        keyed(runs, "experiment", "numbers")
     )
-    return {(row.number, row.attempt): _scores(row) for row in tx.all(query, numbers=numbers)}
+    rows = tx.all(query, experiment=experiment.id, numbers=numbers)
+    return {(row.number, row.attempt): _scores(row) for row in rows}
 
 
 def items_at(
     tx: Transaction, sight: Sight, experiment: Row, positions: set[int]
 ) -> dict[int, Item]:
     sight.require(experiment.split, f"the items of experiment {experiment.id}")
-    rows = tx.all(_ITEMS, experiment=experiment.id, positions=list(positions))
+    first, last = min(positions, default=0), max(positions, default=0)
+    if last - first + 1 == len(positions):
+        rows = tx.all(_ITEMS_IN_A_ROW, experiment=experiment.id, first=first, last=last)
+    else:
+        rows = tx.all(_SCATTERED_ITEMS, experiment=experiment.id, positions=list(positions))
     return {row[0]: items.message(row[1:]) for row in rows}
 
 
@@ -70,10 +75,9 @@ def list_runs(tx: Transaction, sight: Sight, request: pb.ListRunsRequest) -> pb.
     found = items_at(tx, sight, experiment, {layout.locate(number)[0] for number in numbers})
 
     def on_page(table: Any) -> Sequence[Row]:
-        query = select(table).where(
-            table.c.experiment_id == experiment.id, among(table.c.number, "numbers")
-        )
-        return tx.all(query.order_by(table.c.number, table.c.attempt), numbers=numbers)
+        query = select(table).where(keyed(table, "experiment", "numbers"))
+        in_order = query.order_by(table.c.number, table.c.attempt)
+        return tx.all(in_order, experiment=experiment.id, numbers=numbers)
 
     failures = defaultdict(list)
     for row in on_page(failed_attempts):
@@ -123,18 +127,19 @@ def _page_of_numbers(
         failed_attempts.c.experiment_id == runs.c.experiment_id,
         failed_attempts.c.number == runs.c.number,
     )
-    query = select(
-        runs.c.number, runs.c.size + func.coalesce(error_size.scalar_subquery(), 0)
-    ).where(runs.c.experiment_id == experiment.id)
+    query = select(runs.c.number, runs.c.size + func.coalesce(error_size.scalar_subquery(), 0))
+    if request.numbers:
+        query = query.where(keyed(runs, "experiment", "numbers"))
+    else:
+        query = query.where(runs.c.experiment_id == bindparam("experiment"))
     if request.status:
         if request.status not in pb.RunStatus.values():
             raise InvalidInput(f"the status {request.status} is unknown")
         # Spelled out, or a plan that is made once for every status cannot use the partial index.
         query = query.where(runs.c.status == literal_column(f"{request.status:d}"))
-    if request.numbers:
-        query = query.where(runs.c.number.in_(list(request.numbers)))
     page, layout = Page.of(request), Layout.of(experiment)
-    rows = tx.all(page.narrow(query, runs.c.number))
+    narrowed = page.narrow(query, runs.c.number)
+    rows = tx.all(narrowed, experiment=experiment.id, numbers=list(request.numbers))
     positions = {number: layout.locate(number)[0] for number, _ in rows}
     sizes = item_sizes(tx, experiment, set(positions.values()))
     rows, token = page.cut(rows, lambda row: row[0], lambda row: row[1] + sizes[positions[row[0]]])
