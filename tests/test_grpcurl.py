@@ -1,18 +1,16 @@
 """The cookbook's commands run as they stand, with the real grpcurl."""
 
 import os
-import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from evalplane import Client
 from evalplane.v1.proposals_pb2 import PROPOSAL_STATE_WITHDRAWN
 from tests.support.processes import environment_for
+from tests.test_docs import ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
 PATH = f"{os.environ['PATH']}{os.pathsep}{ROOT / '.tools' / 'bin'}"
 
 
@@ -21,8 +19,7 @@ PATH = f"{os.environ['PATH']}{os.pathsep}{ROOT / '.tools' / 'bin'}"
     reason="NO GRPCURL, so the cookbook's test was SKIPPED",
 )
 def test_cookbook_takes_a_proposal_and_a_run_through_the_server(sqlite_endpoint, tmp_path):
-    page = (ROOT / "docs" / "grpcurl.md").read_text()
-    script = "".join(re.findall(r"^```sh\n(.*?)^```", page, re.M | re.S))
+    script = "".join(blocks("docs/protocol.md", "sh", "By hand with grpcurl"))
     # A file, since a pipe would stay open for the watch if an earlier command failed.
     with (tmp_path / "printed").open("w") as file:
         environment = environment_for(sqlite_endpoint) | {"PATH": PATH}

@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 from tests.support.chat_server import says
-from tests.test_docs import blocks
+from tests.test_docs import examples_for_pytest
 
 
 def run_pytest(folder: Path, source: str):
@@ -23,7 +23,7 @@ def run_pytest(folder: Path, source: str):
 def test_manuals_tests_pass(tmp_path, chat):
     chat.script(says('{"verdict": "pass"}'))
 
-    run_pytest(tmp_path, "\n".join(blocks("docs/testing.md", "python")))
+    run_pytest(tmp_path, "\n".join(examples_for_pytest()))
 
 
 def test_each_test_has_an_empty_server_that_the_apps_own_client_finds(tmp_path):

@@ -234,7 +234,7 @@ def test_huge_diff_is_shown_as_one_change(desk):
 
 
 def test_grpcurl_example_of_the_manual_is_a_valid_request(api, desk):
-    page = (Path(__file__).parents[3] / "docs" / "proposals.md").read_text()
+    page = (Path(__file__).parents[3] / "docs" / "verdicts.md").read_text()
     typed = json_format.Parse(re.search(r"-d '(.*?)'", page, re.S)[1], pb.SubmitProposalRequest())
     typed.subject = SUBJECT
     assert api.call(RPCS["SubmitProposal"], typed).proposal.diff[0].path == ["system"]
