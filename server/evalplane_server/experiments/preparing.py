@@ -1,18 +1,22 @@
-"""Works out a large experiment's figures when it ends, so that their first reader need not."""
+"""Reads a large experiment while it runs, and works its figures out when it ends.
+
+So their first reader waits for little.
+"""
 
 import contextlib
 import json
 import math
 
-from sqlalchemy import Double, bindparam, exists, select
+from sqlalchemy import Double, bindparam, exists, func, select
 
 from evalplane import limits
 from evalplane.errors import InvalidInput, Unavailable
+from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_RUNNING
 from evalplane_server.access import Sight
 from evalplane_server.background import every, log
 from evalplane_server.db import NOW, Database, Row, Transaction
 from evalplane_server.experiments import catalog, memory, ranking, regressions, reports, results
-from evalplane_server.experiments.tables import experiments, prepared
+from evalplane_server.experiments.tables import experiments, open_runs, prepared
 from evalplane_server.policies.policy import Policy
 
 POLL_SECONDS = 1
@@ -27,17 +31,43 @@ _UNPREPARED = select(experiments.c.project_id, experiments.c.id).where(
         prepared.c.experiment_id == experiments.c.id, prepared.c.resumes == experiments.c.resumes
     ),
 )
+_FIRST_OPEN = select(func.min(open_runs.c.number)).where(
+    open_runs.c.experiment_id == experiments.c.id
+)
+# A proposal's looks do the reading for its experiment.
+_RUNNING = select(
+    experiments,
+    func.coalesce(_FIRST_OPEN.scalar_subquery(), experiments.c.cursor).label("finished_below"),
+).where(
+    experiments.c.state == EXPERIMENT_STATE_RUNNING,
+    experiments.c.cursor >= bindparam("large"),
+    experiments.c.proposal_id.is_(None),
+)
 
 
 async def run(db: Database) -> None:
     seconds = math.inf  # at first, for those that ended just before a server stopped
+    read_to: dict[tuple[int, int], int] = {}
 
     async def one_pass() -> None:
-        nonlocal seconds
+        nonlocal seconds, read_to
         await prepare_ended(db, seconds)
+        read_to = await read_running(db, read_to)
         seconds = _RECENT_SECONDS
 
     await every(POLL_SECONDS, one_pass, memory.of(db).has_seen_an_end)
+
+
+async def read_running(
+    db: Database, read_to: dict[tuple[int, int], int]
+) -> dict[tuple[int, int], int]:
+    """Go on from these positions, so that what memory has let go of is not read again and again."""
+    further = {}
+    for experiment in await db.lone_read(lambda tx: tx.all(_RUNNING, large=memory.LARGE_RUNS)):
+        key = experiment.trace_key, experiment.resumes
+        start = read_to.get(key, experiment.required_items)
+        further[key] = await results.read_ahead(db, experiment, start, experiment.finished_below)
+    return further
 
 
 async def prepare_ended(db: Database, seconds: float) -> None:

@@ -94,6 +94,16 @@ async def load_required(db: Database, experiment: Row) -> Results:
     return await _load(db, experiment, range(experiment.required_items))
 
 
+async def read_ahead(db: Database, experiment: Row, start: int, finished_below: int) -> int:
+    """Remember the whole blocks from this position that lie below this run. Return their end."""
+    layout = Layout.of(experiment)
+    size = _items_per_block(layout)
+    end = start + (layout.locate(finished_below)[0] - start) // size * size
+    if end > start:
+        await _load(db, experiment, range(start, end))
+    return max(start, end)
+
+
 async def _load(db: Database, experiment: Row, positions: range) -> Results:
     """Read, in short transactions, only the blocks that this server does not have whole."""
     layout, known = Layout.of(experiment), memory.of(db).blocks_of(experiment)
@@ -114,8 +124,12 @@ async def _load(db: Database, experiment: Row, positions: range) -> Results:
     return Results(layout, positions, [found[span] for span in spans])
 
 
+def _items_per_block(layout: Layout) -> int:
+    return max(1, RUNS_PER_BLOCK // (layout.arms * layout.trials))
+
+
 def _spans(layout: Layout, positions: range, known: dict[int, Block]) -> Iterator[range]:
-    most, start = max(1, RUNS_PER_BLOCK // (layout.arms * layout.trials)), positions.start
+    most, start = _items_per_block(layout), positions.start
     while start < positions.stop:
         stop = known[start].positions.stop if start in known else start + most
         yield range(start, min(stop, positions.stop))

@@ -146,7 +146,26 @@ def test_unsealed_report_that_a_server_remembers_is_not_given_to_others(api):
     assert api.GetReport(id=experiment.id).report.withheld
 
 
-def test_polling_a_report_reads_only_the_blocks_that_were_not_whole(api, runs_read):
+def test_first_view_of_a_running_experiment_reads_only_its_newest_runs(api, runs_read, monkeypatch):
+    reached, read_ahead = queue.SimpleQueue(), results.read_ahead
+
+    async def noting(*arguments):
+        reached.put(end := await read_ahead(*arguments))
+        return end
+
+    monkeypatch.setattr(results, "read_ahead", noting)
+    experiment, worker = api.experiment(50), api.worker()
+    worker.complete(*map(result, worker.claim_now(35)))
+    while reached.get(timeout=30) < 32:
+        pass
+    assert sorted(runs_read) == list(range(32))
+
+    assert api.GetReport(id=experiment.id).report.candidate.runs == 35
+    assert sorted(runs_read) == list(range(35))
+
+
+def test_polling_a_report_reads_only_the_blocks_that_were_not_whole(api, runs_read, monkeypatch):
+    monkeypatch.setattr(memory, "LARGE_RUNS", 1000)  # so that nothing is read ahead
     experiment, worker = api.experiment(50), api.worker()
     straggler, *others = sorted(worker.claim_now(32), key=lambda run: run.claim.run)
     worker.complete(*map(result, others))

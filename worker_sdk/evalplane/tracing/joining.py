@@ -1,5 +1,6 @@
 """Brings the spans of the app's own instrumentation into the current run's trace."""
 
+import functools
 import threading
 import weakref
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON, Decision, Sampler, SamplingResult
 
 from evalplane.tracing import runs
-from evalplane.tracing.faults import contained, harmless
+from evalplane.tracing.faults import harmless
 from evalplane.tracing.provider import PlaneTracerProvider
 from evalplane.worker.run import Run
 
@@ -18,25 +19,28 @@ _lock = threading.Lock()
 _joined: weakref.WeakSet[TracerProvider] = weakref.WeakSet()
 
 
-def join(run: Run) -> Callable[[], None] | None:
+def join(run: Run) -> Callable[[], None]:
     """Make the run's trace the current one, and return how to undo that."""
     _join_provider()
-    with contained():
-        token = context.attach(runs.run_context(run))
-        return lambda: context.detach(token)
-    return None
+    return functools.partial(context.detach, context.attach(runs.run_context(run)))
 
 
 @harmless
 def _join_provider() -> None:
     provider = trace.get_tracer_provider()
-    if not isinstance(provider, TracerProvider) or isinstance(provider, PlaneTracerProvider):
+    if not _is_the_apps(type(provider)):
         return
+    assert isinstance(provider, TracerProvider)
     with _lock:
         if provider not in _joined:
             _joined.add(provider)
             provider.add_span_processor(runs.RunProcessor())
             _record_runs(provider.sampler)
+
+
+@functools.cache
+def _is_the_apps(kind: type) -> bool:
+    return issubclass(kind, TracerProvider) and not issubclass(kind, PlaneTracerProvider)
 
 
 def _record_runs(sampler: Sampler) -> None:

@@ -1,5 +1,6 @@
 """Which run a span belongs to, and the spans that a run has gathered."""
 
+import functools
 import threading
 import weakref
 
@@ -60,16 +61,22 @@ def gather_for(run: Run) -> str:
     return run.trace_id
 
 
+class _StandIn(trace.NonRecordingSpan):
+    """The parent of a run's outermost spans. It costs little until a span asks for its context."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @functools.cached_property
+    def _context(self) -> trace.SpanContext:  # type: ignore[override]
+        trace_id = int(gather_for(self._run), 16)
+        span_id, sampled = encoding.stand_in_span_id(trace_id), trace.TraceFlags.SAMPLED
+        return trace.SpanContext(trace_id, span_id, False, trace.TraceFlags(sampled))
+
+
 def run_context(run: Run) -> Context:
     """A context whose spans have the run's trace id, and are sampled."""
-    trace_id = int(gather_for(run), 16)
-    stand_in = trace.SpanContext(
-        trace_id,
-        encoding.stand_in_span_id(trace_id),
-        is_remote=False,
-        trace_flags=trace.TraceFlags(trace.TraceFlags.SAMPLED),
-    )
-    return trace.set_span_in_context(trace.NonRecordingSpan(stand_in))
+    return trace.set_span_in_context(_StandIn(run))
 
 
 def run_trace_id_of(span: trace.Span | ReadableSpan) -> str | None:

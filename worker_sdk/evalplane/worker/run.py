@@ -203,7 +203,12 @@ def as_current(run: Run | None) -> Iterator[None]:
 def _join_trace(run: Run) -> Callable[[], None] | None:
     # The app may first import OpenTelemetry inside the run, and a holdout's spans must be sealed.
     if "opentelemetry.trace" in sys.modules or run.item.split == "holdout":
-        from evalplane.tracing.joining import join
-
-        return join(run)
+        return _joining()(run)
     return None
+
+
+@functools.cache
+def _joining() -> Callable[[Run], Callable[[], None]]:
+    from evalplane.tracing.joining import join
+
+    return join
