@@ -2,23 +2,18 @@
 
 from dataclasses import dataclass, field
 
-from evalplane import limits
 from evalplane.v1 import leases_pb2 as pb
-from evalplane.v1.datasets_pb2 import Item
-from evalplane_server.access import Sight
 from evalplane_server.db import Row, Transaction
-from evalplane_server.experiments import runs, trace_ids
+from evalplane_server.experiments import trace_ids
 from evalplane_server.experiments.plan import Layout
 from evalplane_server.experiments.tables import OpenRun
 from evalplane_server.leases.ledger import Ledger
+from evalplane_server.leases.read_ahead import ReadAhead
 from evalplane_server.leases.submissions import ClaimKey
 from evalplane_server.versions import catalog as versions
 
 # The subject's id and name, and the version's number.
 VersionKey = tuple[int, str, int]
-
-_ITEMS_AHEAD = 512
-_BYTES_AHEAD = limits.MIB
 
 
 @dataclass
@@ -28,30 +23,6 @@ class Delivery:
     frame: pb.ServerFrame = field(default_factory=pb.ServerFrame)
     claims: list[ClaimKey] = field(default_factory=list)
     versions: dict[str, VersionKey] = field(default_factory=dict)
-
-
-class ReadAhead:
-    """An experiment's next items. They never change, so one query can serve many batches."""
-
-    def __init__(self) -> None:
-        self._items: dict[int, Item] = {}
-
-    def at(self, tx: Transaction, experiment: Row, positions: set[int]) -> dict[int, Item]:
-        if not (missing := positions - self._items.keys()):
-            return self._items
-        # Only as far as it has come, so that a new or slow experiment's runs wait for nothing.
-        furthest = max(positions)
-        count = min(_ITEMS_AHEAD, _BYTES_AHEAD // max(experiment.largest_item, 1), min(positions))
-        is_fresh = furthest >= Layout.of(experiment).locate(experiment.cursor)[0]
-        ahead = range(furthest + 1, furthest + 1 + count * is_fresh)
-        # A worker sees the items of the runs that it holds, holdout or not.
-        sight = Sight(experiment.project_id, unsealed=True)
-        found = self._items | runs.items_at(tx, sight, experiment, missing.union(ahead))
-        if ahead:
-            self._items = {
-                position: item for position, item in found.items() if position >= furthest
-            }
-        return found
 
 
 def assign(

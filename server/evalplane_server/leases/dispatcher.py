@@ -211,6 +211,7 @@ class Dispatcher:
     async def _follow(self, queue: Queue, progress: Progress) -> None:
         queue.fresh_runs = progress.fresh_runs
         queue.memory = progress.ledger.memory(queue.memory)
+        queue.read_ahead.keep_ahead_of(self._db, queue.memory.experiment, queue.memory.cursor)
         if progress.completed:
             queue.outages_in_a_row = 0
         elif progress.outages:

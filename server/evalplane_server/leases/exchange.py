@@ -13,9 +13,10 @@ from evalplane_server.db import Database, Outdated, Transaction
 from evalplane_server.experiments import trace_ids
 from evalplane_server.experiments.tables import OpenRun
 from evalplane_server.leases import rules
-from evalplane_server.leases.assigning import Delivery, ReadAhead, assign
+from evalplane_server.leases.assigning import Delivery, assign
 from evalplane_server.leases.ledger import Holder, Ledger, locked
 from evalplane_server.leases.memory import Memory
+from evalplane_server.leases.read_ahead import ReadAhead
 from evalplane_server.leases.submissions import ClaimKey, Submission, claim_id
 from evalplane_server.subjects import subjects
 from evalplane_server.traces import ingesting, storing

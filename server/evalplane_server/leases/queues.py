@@ -12,8 +12,8 @@ from evalplane_server.db import NOW, Row, Transaction
 from evalplane_server.experiments import demand, looks
 from evalplane_server.experiments.spending import Spending
 from evalplane_server.experiments.tables import experiments, open_runs
-from evalplane_server.leases.assigning import ReadAhead
 from evalplane_server.leases.memory import Memory
+from evalplane_server.leases.read_ahead import ReadAhead
 from evalplane_server.subjects import subjects
 
 # The most item bytes that one transaction loads for one experiment.
