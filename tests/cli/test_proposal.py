@@ -74,6 +74,19 @@ def test_proposal_that_waits_for_a_person_exits_4_and_says_what_they_can_do(cli,
     assert cli("proposal reject 1 --reason No --json").json["state"] == "rejected"
 
 
+def test_printed_approval_holds_only_for_the_proposal_as_it_was_printed(cli, sealed_sums):
+    sealed_sums.set_policy("harness:sums", 'autonomy = "review"')
+
+    def approval_in(printed):
+        return re.search(r"evalplane (proposal approve .*)", printed.out)[1]
+
+    earlier = approval_in(cli(f"{PROPOSE} {WORKER}"))
+    cli("proposal reject 1 --reason No")
+
+    assert "has changed since you read it" in cli(earlier).error
+    assert "is promoted" in cli(approval_in(cli("proposal show 1"))).out
+
+
 def test_held_proposal_is_found_by_its_change_and_promoting_again_is_harmless(cli, sealed_sums):
     assert "nobody has proposed this change" in cli(PROMOTE).error
     held = cli(f"{PROPOSE} --hold {WORKER}")

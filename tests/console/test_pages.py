@@ -104,8 +104,7 @@ def test_buttons_are_shown_only_to_who_may_press_them(console, api, desk, waitin
 
     assert buttons_of(approver.read(path)) == {"approve", "reject", "withdraw"}
     assert buttons_of(proposer.read(path)) == set()
-    seen = fields_of(approver.read(path))["seen"]
-    assert proposer.send_form(f"{path}/approve", seen=seen).status_code == 403
+    assert proposer.send_form(f"{path}/approve").status_code == 403
     assert desk.live()["skill"] == 40
     holdout = "/datasets/cases?split=holdout"
     assert "The holdout has 200 items" in words_of(approver.read(holdout))
@@ -136,6 +135,40 @@ def test_approval_of_a_proposal_that_has_since_changed_is_refused(api, admin, de
 
     assert "has changed since you read it" in answer.text
     assert desk.live()["skill"] == 40
+
+
+def test_approval_that_promised_a_hold_is_refused_once_the_hold_is_lifted(api, admin, desk):
+    proposal = desk.submit({"skill": 90}, hold=True)
+    page = admin.read(f"/proposals/{proposal.id}")
+    assert "goes live only when it is promoted" in page
+    api.PromoteProposal(id=proposal.id)
+
+    admin.send_form(f"/proposals/{proposal.id}/approve", **fields_of(page), reason="fine")
+
+    assert desk.live()["skill"] == 40
+
+
+def test_approval_that_is_clicked_twice_is_not_said_to_have_done_nothing(admin, waiting):
+    form = fields_of(admin.read(f"/proposals/{waiting.id}"))
+    answers = [admin.send_form(f"/proposals/{waiting.id}/approve", **form) for _ in range(2)]
+    assert [answer.status_code for answer in answers] == [303, 303]
+
+
+def test_bias_of_an_early_stop_is_told_beside_the_difference(admin, waiting):
+    assert waiting.evidence.stopped_early
+    assert "biased away from 0" in admin.read(f"/proposals/{waiting.id}").partition('id="looks"')[0]
+
+
+def test_versions_scores_say_how_many_items_each_is_of(admin, waiting):
+    look = waiting.evidence.looks[-1]
+    words = words_of(admin.read(f"/subjects/{SUBJECT}"))
+    assert f"{look.candidate:.4f} {look.items} items" in words
+
+
+def test_experiment_that_compared_nothing_does_not_clear_the_candidate(api, admin):
+    experiment = api.experiment(2, baseline="1")
+    api.worker().finish(lambda run: failure(run, "GRADER", "it broke", final=True))
+    assert "No item has a score in both arms" in admin.read(f"/experiments/{experiment.id}")
 
 
 def test_experiment_shows_regressions_first_with_the_words_that_differ(api, admin):

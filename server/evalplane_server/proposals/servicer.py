@@ -4,7 +4,7 @@ from contextlib import aclosing
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane_server.access import Caller, Role, allow
 from evalplane_server.db import Database
-from evalplane_server.proposals import catalog, steering, submitting
+from evalplane_server.proposals import catalog, revisions, steering, submitting
 
 
 class ProposalServicer:
@@ -14,28 +14,39 @@ class ProposalServicer:
         self._db = db
 
     async def _steer(
-        self, caller: Caller, proposal_id: int, step: steering.Step, text: str = ""
+        self,
+        caller: Caller,
+        proposal_id: int,
+        step: steering.Step,
+        text: str = "",
+        revision: str = "",
     ) -> pb.Proposal:
-        return await self._db.write(steering.steer, caller, proposal_id, step, text)
+        proposal = await self._db.write(steering.steer, caller, proposal_id, step, text, revision)
+        return revisions.stamped(proposal)
 
     @allow(Role.PROPOSER)
     async def SubmitProposal(
         self, request: pb.SubmitProposalRequest, caller: Caller
     ) -> pb.SubmitProposalResponse:
-        return await submitting.submit(self._db, caller, request)
+        submitted = await submitting.submit(self._db, caller, request)
+        revisions.stamped(submitted.proposal)
+        return submitted
 
     @allow(Role.PROPOSER)
     async def GetProposal(
         self, request: pb.GetProposalRequest, caller: Caller
     ) -> pb.GetProposalResponse:
         proposal = await self._db.read(catalog.get, caller.project_id, request.id)
-        return pb.GetProposalResponse(proposal=proposal)
+        return pb.GetProposalResponse(proposal=revisions.stamped(proposal))
 
     @allow(Role.PROPOSER)
     async def ListProposals(
         self, request: pb.ListProposalsRequest, caller: Caller
     ) -> pb.ListProposalsResponse:
-        return await self._db.read(catalog.list_proposals, caller.project_id, request)
+        listed = await self._db.read(catalog.list_proposals, caller.project_id, request)
+        for proposal in listed.proposals:
+            revisions.stamped(proposal)
+        return listed
 
     @allow(Role.PROPOSER)
     async def WatchProposal(
@@ -43,20 +54,24 @@ class ProposalServicer:
     ) -> AsyncIterator[pb.WatchProposalResponse]:
         async with aclosing(catalog.watch(self._db, caller.project_id, request.id)) as changes:
             async for proposal in changes:
-                yield pb.WatchProposalResponse(proposal=proposal)
+                yield pb.WatchProposalResponse(proposal=revisions.stamped(proposal))
 
     @allow(Role.PROPOSER)
     async def PromoteProposal(
         self, request: pb.PromoteProposalRequest, caller: Caller
     ) -> pb.PromoteProposalResponse:
-        proposal = await self._steer(caller, request.id, steering.promote)
+        proposal = await self._steer(
+            caller, request.id, steering.promote, revision=request.revision
+        )
         return pb.PromoteProposalResponse(proposal=proposal)
 
     @allow(Role.APPROVER)
     async def ApproveProposal(
         self, request: pb.ApproveProposalRequest, caller: Caller
     ) -> pb.ApproveProposalResponse:
-        proposal = await self._steer(caller, request.id, steering.approve, request.reason)
+        proposal = await self._steer(
+            caller, request.id, steering.approve, request.reason, request.revision
+        )
         return pb.ApproveProposalResponse(proposal=proposal)
 
     @allow(Role.APPROVER)

@@ -9,7 +9,14 @@ from evalplane.v1.experiments_pb2 import EXPERIMENT_STATE_PAUSED
 from evalplane_server.access import Caller, Role
 from evalplane_server.db import Transaction
 from evalplane_server.experiments import lifecycle
-from evalplane_server.proposals import catalog, evidence, rebasing, submitting, trial_gates
+from evalplane_server.proposals import (
+    catalog,
+    evidence,
+    rebasing,
+    revisions,
+    submitting,
+    trial_gates,
+)
 from evalplane_server.proposals.dossier import OPEN, Dossier, opened, state_word
 from evalplane_server.proposals.standing_gates import LIVE_TRIAL, trial_to_come, waits
 from evalplane_server.trials import lifecycle as trials
@@ -20,8 +27,14 @@ _TRIAL_GATES = (LIVE_TRIAL, trial_gates.ERRORS, trial_gates.SPLIT)
 Step = Callable[[Dossier, Caller, str], None]
 
 
-def steer(tx: Transaction, caller: Caller, proposal_id: int, step: Step, text: str) -> pb.Proposal:
+def steer(
+    tx: Transaction, caller: Caller, proposal_id: int, step: Step, text: str, revision: str
+) -> pb.Proposal:
     with opened(tx, caller.project_id, proposal_id) as dossier:
+        if revision:
+            revisions.require(
+                catalog.get(tx, caller.project_id, proposal_id, whole=False), revision
+            )
         step(dossier, caller, text.strip())
     return catalog.get(tx, caller.project_id, proposal_id)
 

@@ -176,6 +176,41 @@ def test_person_approves_a_rejection_with_a_reason_and_rolls_back(api, desk):
     ]
 
 
+def merge_onto_another_version(api, desk, proposal):
+    api.CreateVersion(subject=SUBJECT, content_json='{"skill":40,"tools":["b"]}', live=True)
+    api.ResumeProposal(id=proposal.id)
+
+
+def lift_the_hold(api, desk, proposal):
+    api.PromoteProposal(id=proposal.id)
+
+
+def gather_evidence(api, desk, proposal):
+    desk.dataset()
+    api.ResumeProposal(id=proposal.id)
+
+
+@pytest.mark.parametrize("change", [merge_onto_another_version, lift_the_hold, gather_evidence])
+@pytest.mark.parametrize(("verb", "fields"), [("Approve", {"reason": "ok"}), ("Promote", {})])
+def test_consent_to_an_earlier_revision_is_refused(api, desk, change, verb, fields):
+    read = desk.submit(GOOD, hold=True)
+    change(api, desk, read)
+    decide = getattr(api, f"{verb}Proposal")
+
+    with refused("FAILED_PRECONDITION", "has changed since you read it"):
+        decide(id=read.id, revision=read.revision, **fields)
+
+    assert desk.live()["skill"] == 40
+    decide(id=read.id, revision=api.GetProposal(id=read.id).proposal.revision, **fields)
+
+
+def test_approval_that_is_sent_twice_succeeds_twice(api, desk):
+    read = desk.submit(GOOD)
+    for _ in range(2):
+        approved = api.ApproveProposal(id=read.id, reason="ok", revision=read.revision).proposal
+        assert desk.state(approved) == "PROMOTED"
+
+
 def test_approval_keeps_a_hold(api, desk):
     proposal = desk.submit(GOOD, hold=True)
     for _ in range(2):

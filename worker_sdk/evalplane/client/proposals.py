@@ -109,14 +109,21 @@ class ProposalCalls(Transport):
         """Return the proposal once it is no longer gathering evidence, or raise TimeoutError."""
         return deque(self.watch_proposal(proposal_id, timeout=timeout), maxlen=1).pop()
 
-    def promote_proposal(self, proposal_id: int) -> pb.Proposal:
+    def promote_proposal(self, proposal_id: int, *, revision: str = "") -> pb.Proposal:
         """Lift the hold: it goes live or on trial, now if it is held, else when it passes."""
-        request = pb.PromoteProposalRequest(id=proposal_id)
+        request = pb.PromoteProposalRequest(id=proposal_id, revision=storable(revision))
         return self._call(self._proposals.PromoteProposal, request).proposal
 
-    def approve_proposal(self, proposal_id: int, *, reason: str = "") -> pb.Proposal:
-        """Overrule the gates. That needs a `reason`, unless every one has passed."""
-        request = pb.ApproveProposalRequest(id=proposal_id, reason=storable(reason))
+    def approve_proposal(
+        self, proposal_id: int, *, reason: str = "", revision: str = ""
+    ) -> pb.Proposal:
+        """Overrule the gates. That needs a `reason`, unless every one has passed.
+
+        With the `revision` that you read, it raises WrongState if the proposal has changed since.
+        """
+        request = pb.ApproveProposalRequest(
+            id=proposal_id, reason=storable(reason), revision=storable(revision)
+        )
         return self._call(self._proposals.ApproveProposal, request).proposal
 
     def reject_proposal(self, proposal_id: int, *, reason: str = "") -> pb.Proposal:

@@ -159,6 +159,7 @@ class Proposal(google.protobuf.message.Message):
     DECIDED_AT_FIELD_NUMBER: builtins.int
     TRIAL_FIELD_NUMBER: builtins.int
     WATCH_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     id: builtins.int
     subject: builtins.str
     title: builtins.str
@@ -180,6 +181,10 @@ class Proposal(google.protobuf.message.Message):
     created_by: builtins.str
     decided_by: builtins.str
     """A key, or `the gates`. Empty while gathering."""
+    revision: builtins.str
+    """Changes with its versions, state, hold, looks and gates' outcomes. A trial's running figures
+    do not change it.
+    """
     @property
     def diff(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FieldChange]:
         """Past 1,000 changes, it is one change of the whole content."""
@@ -230,9 +235,10 @@ class Proposal(google.protobuf.message.Message):
         decided_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         trial: global___Trial | None = ...,
         watch: global___Trial | None = ...,
+        revision: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "created_at", b"created_at", "decided_at", b"decided_at", "evidence", b"evidence", "spent_usd", b"spent_usd", "trial", b"trial", "watch", b"watch"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "aim", b"aim", "base_version_id", b"base_version_id", "body", b"body", "candidate_version_id", b"candidate_version_id", "created_at", b"created_at", "created_by", b"created_by", "decided_at", b"decided_at", "decided_by", b"decided_by", "diff", b"diff", "evidence", b"evidence", "gates", b"gates", "hold", b"hold", "id", b"id", "policy_toml", b"policy_toml", "reason", b"reason", "spent_runs", b"spent_runs", "spent_usd", b"spent_usd", "state", b"state", "subject", b"subject", "title", b"title", "trial", b"trial", "warnings", b"warnings", "watch", b"watch"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_spent_usd", b"_spent_usd", "aim", b"aim", "base_version_id", b"base_version_id", "body", b"body", "candidate_version_id", b"candidate_version_id", "created_at", b"created_at", "created_by", b"created_by", "decided_at", b"decided_at", "decided_by", b"decided_by", "diff", b"diff", "evidence", b"evidence", "gates", b"gates", "hold", b"hold", "id", b"id", "policy_toml", b"policy_toml", "reason", b"reason", "revision", b"revision", "spent_runs", b"spent_runs", "spent_usd", b"spent_usd", "state", b"state", "subject", b"subject", "title", b"title", "trial", b"trial", "warnings", b"warnings", "watch", b"watch"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_spent_usd", b"_spent_usd"]) -> typing.Literal["spent_usd"] | None: ...
 
 global___Proposal = Proposal
@@ -708,13 +714,17 @@ class PromoteProposalRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ID_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     id: builtins.int
+    revision: builtins.str
+    """As for ApproveProposal."""
     def __init__(
         self,
         *,
         id: builtins.int = ...,
+        revision: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "revision", b"revision"]) -> None: ...
 
 global___PromoteProposalRequest = PromoteProposalRequest
 
@@ -741,16 +751,22 @@ class ApproveProposalRequest(google.protobuf.message.Message):
 
     ID_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    REVISION_FIELD_NUMBER: builtins.int
     id: builtins.int
     reason: builtins.str
     """Needed unless every gate has passed."""
+    revision: builtins.str
+    """The `revision` that was read. If the proposal has another now, and is not promoted, the call
+    fails with FAILED_PRECONDITION. Default: any.
+    """
     def __init__(
         self,
         *,
         id: builtins.int = ...,
         reason: builtins.str = ...,
+        revision: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["id", b"id", "reason", b"reason"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["id", b"id", "reason", b"reason", "revision", b"revision"]) -> None: ...
 
 global___ApproveProposalRequest = ApproveProposalRequest
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 
 from evalplane.cli.proposals import trials
 from evalplane.client.words import value_for
-from evalplane.errors import NotFound, WrongState
+from evalplane.errors import NotFound
 from evalplane.v1 import proposals_pb2 as pb
 from evalplane_server.console.pages.project import events_about
 from evalplane_server.console.pages.subjects import live_version
@@ -47,7 +47,6 @@ async def show(visit: Visit, proposal_id: int) -> Response:
         live_id=live_id,
         better=-1 if rules.get("better") == "lower" else 1,
         verbs=list(_offered(visit, proposal, live_id)),
-        seen=_seen(proposal),
         history=await events_about(visit, [f"proposal {proposal.id}"]),
     )
 
@@ -56,26 +55,15 @@ async def decide(visit: Visit, proposal_id: int, verb: str) -> Response:
     if verb not in _REQUESTS:
         raise NotFound(f"a proposal takes one of {', '.join(_REQUESTS)}")
     request = _REQUESTS[verb](id=proposal_id)
-    if "reason" in request.DESCRIPTOR.fields_by_name:
-        request.reason = visit.form.get("reason", "")
-    if verb in ("approve", "promote"):
-        now = (await visit.ask(pb.GetProposalRequest(id=proposal_id))).proposal
-        if visit.form.get("seen") != _seen(now):
-            raise WrongState(
-                f"proposal {now.id} has changed since you read it, so nothing was done; "
-                "read it again"
-            )
+    for name in ("reason", "revision"):
+        if name in request.DESCRIPTOR.fields_by_name:
+            setattr(request, name, visit.form.get(name, ""))
     await visit.ask(request)
     return go_to(f"/proposals/{proposal_id}")
 
 
 def is_steered_by(visit: Visit, proposal: pb.Proposal) -> bool:
     return proposal.created_by == visit.caller.actor or visit.may("ApproveProposal")
-
-
-def _seen(proposal: pb.Proposal) -> str:
-    """What a person consents to. A merge onto a newer live version, or a verdict, changes it."""
-    return f"{proposal.base_version_id} {proposal.candidate_version_id} {proposal.state}"
 
 
 def _offered(visit: Visit, proposal: pb.Proposal, live_id: str) -> Iterator[str]:

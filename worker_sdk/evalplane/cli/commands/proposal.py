@@ -18,6 +18,10 @@ verbs = typer.Typer()
 
 _OPEN = (pb.PROPOSAL_STATE_GATHERING, pb.PROPOSAL_STATE_WAITING, pb.PROPOSAL_STATE_HELD)
 
+Revision = Annotated[
+    str, typer.Option(metavar="TEXT", help="Refuse if it has changed since `show` printed this.")
+]
+
 
 @verbs.command("list")
 def list_proposals(
@@ -76,6 +80,7 @@ def promote(
     ],
     changes: options.Changes = None,
     candidate: options.Candidate = None,
+    revision: Revision = "",
     wait: options.Wait = False,
     timeout: options.WaitTimeout = None,
     worker: options.Worker = None,
@@ -99,7 +104,8 @@ def promote(
         def lift_hold(pool: str | None) -> pb.Proposal:
             if found.state not in _OPEN:
                 return found
-            return awaiting.taken_over(plane, plane.promote_proposal(found.id), pool)
+            lifted = plane.promote_proposal(found.id, revision=revision)
+            return awaiting.taken_over(plane, lifted, pool)
 
         exit_by_state(follow(plane, found.subject, lift_hold, how))
 
@@ -129,6 +135,19 @@ def resume(
         exit_by_state(follow(plane, proposal.subject, restart, how))
 
 
+@verbs.command()
+def approve(
+    proposal_id: options.Id,
+    reason: options.Reason = "",
+    revision: Revision = "",
+    as_json: options.Json = False,
+) -> None:
+    """Pass it, whatever the gates say."""
+    with connect() as plane:
+        proposal = plane.approve_proposal(proposal_id, reason=reason, revision=revision)
+    print_outcome(proposal, wording.verdict(proposal), as_json=as_json)
+
+
 def _add_decision(verb: str, decide: Callable[..., pb.Proposal], summary: str) -> None:
     @verbs.command(verb, help=summary)
     def command(
@@ -139,7 +158,6 @@ def _add_decision(verb: str, decide: Callable[..., pb.Proposal], summary: str) -
         print_outcome(proposal, wording.verdict(proposal), as_json=as_json)
 
 
-_add_decision("approve", Client.approve_proposal, "Pass it, whatever the gates say.")
 _add_decision("reject", Client.reject_proposal, "Turn it down, whatever the gates say.")
 _add_decision("withdraw", Client.withdraw_proposal, "Take it back, and stop its runs.")
 _add_decision("stop-trial", Client.stop_trial, "End its live trial, or the watch after promotion.")

@@ -208,6 +208,7 @@ def _next_steps(plane: Client, proposal: pb.Proposal, how: Awaiting) -> Iterator
     def base_is_live() -> bool:
         return plane.get_version(proposal.subject).id == proposal.base_version_id
 
+    as_read = f"--revision {proposal.revision}"
     if not proposal.id:
         return
     match proposal.state:
@@ -222,14 +223,14 @@ def _next_steps(plane: Client, proposal: pb.Proposal, how: Awaiting) -> Iterator
                 yield "To start another trial", f"evalplane proposal resume {proposal.id}"
             elif not proposal.evidence.experiment_id or _has_runs_left(plane, proposal):
                 yield "To run what is missing", how.command("resume", proposal)
-            yield "To approve it", decision("approve")
+            yield "To approve it", f"{decision('approve')} {as_read}"
             yield "To reject it", decision("reject")
         case pb.PROPOSAL_STATE_HELD:
             purpose = "To start its trial" if trials.needs_trial(proposal) else "To make it live"
-            yield purpose, f"evalplane proposal promote {proposal.id}"
+            yield purpose, f"evalplane proposal promote {proposal.id} {as_read}"
         case pb.PROPOSAL_STATE_PROMOTED:
             if trials.is_open(proposal.watch):
                 yield "To end the watch", decision("stop-trial")
             yield "To undo it", decision("rollback")
         case pb.PROPOSAL_STATE_REJECTED if base_is_live():
-            yield "To approve it all the same", decision("approve")
+            yield "To approve it all the same", f"{decision('approve')} {as_read}"
