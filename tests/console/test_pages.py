@@ -165,6 +165,40 @@ def test_versions_scores_say_how_many_items_each_is_of(admin, waiting):
     assert f"{look.candidate:.4f} {look.items} items" in words
 
 
+def test_regrade_that_has_not_begun_shows_the_command_that_grades(api, admin):
+    experiment = api.experiment(2)
+    api.worker().finish()
+    regrade = api.RegradeExperiment(id=api.settled(experiment).id).experiment
+
+    runs = words_of("<main>" + admin.read(f"/experiments/{regrade.id}").partition('id="items"')[2])
+
+    assert f"evalplane experiment resume {regrade.id} --grade" in runs
+    assert "evalplane worker" not in runs
+
+
+def test_regrade_is_named_as_one_and_does_not_pass_for_a_change_in_the_agent(api, admin):
+    experiment = api.experiment(2)
+    api.worker().finish(lambda run: result(run, 0.25))
+    regrade = api.RegradeExperiment(id=api.settled(experiment).id).experiment
+    api.worker("grader", regrades=True).finish(lambda run: result(run, 0.75))
+    api.settled(regrade)
+
+    subject = admin.read(f"/subjects/{SUBJECT}")
+    assert ("0.2500" in subject, "0.7500" in subject) == (True, False)
+    assert f"regrades #{experiment.id}" in admin.read("/experiments")
+
+
+def test_admin_can_unseal_from_the_refusal_of_a_sealed_run(console, api, admin, waiting):
+    path = f"/experiments/{waiting.evidence.experiment_id}/runs/0"
+    assert buttons_of(console.reader(api.as_role("approver")).get(path).text) == set()
+    refusal = admin.get(path)
+    assert (refusal.status_code, buttons_of(refusal.text)) == (403, {"unseal"})
+
+    unsealed = admin.send_form("/unseal", **fields_of(refusal.text))
+
+    assert "Run 0" in admin.read(unsealed.headers["location"])
+
+
 def test_experiment_that_compared_nothing_does_not_clear_the_candidate(api, admin):
     experiment = api.experiment(2, baseline="1")
     api.worker().finish(lambda run: failure(run, "GRADER", "it broke", final=True))

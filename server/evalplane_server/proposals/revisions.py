@@ -27,6 +27,6 @@ def require(proposal: pb.Proposal, revision: str) -> None:
     # Nothing more is done to a promoted one, so a call whose answer was lost can be repeated.
     if proposal.state != pb.PROPOSAL_STATE_PROMOTED and stamped(proposal).revision != revision:
         raise WrongState(
-            f"proposal {proposal.id} has changed since you read it, and is "
-            f"{state_word(proposal.state)} now; nothing was done, so read it again"
+            f"proposal {proposal.id} has changed since you read it, so nothing was done; read it "
+            f"again: it is {state_word(proposal.state)}, for {proposal.candidate_version_id}"
         )

@@ -97,8 +97,9 @@ async def _points(
     """By score, oldest first. The scores that cover the most items come first."""
     points = defaultdict(list)
     for experiment in reversed(newest_first):
-        # With a pin, the arms differ in another subject's version.
-        if experiment.HasField("ended_at") and not experiment.candidate_pin:
+        # A pin varies another subject's version, and a regrade the scorer.
+        varies_else = experiment.candidate_pin or experiment.regraded_experiment_id
+        if experiment.HasField("ended_at") and not varies_else:
             report = (await visit.ask(experiments_pb2.GetReportRequest(id=experiment.id))).report
             baselines = {one.name: one for one in report.baseline.scores if one.HasField("mean")}
             for score in report.candidate.scores:
