@@ -26,6 +26,8 @@ async def every(
             in_outage = True
         except Exception:
             log.exception("a background pass failed")
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError  # a library's own timeout can swallow it
         await wait_for(wake, seconds)
 
 

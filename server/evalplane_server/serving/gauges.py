@@ -63,7 +63,8 @@ class Gauges:
         values = {}
         if self._health.has_database:
             with contextlib.suppress(Unavailable, TimeoutError):
-                values = await asyncio.wait_for(self._db.read(measure), PATIENCE_SECONDS)
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    values = await self._db.read(measure)
         self._values = values | {"database.up": int(self._health.has_database)}
 
     def _observe(self, name: str, _: CallbackOptions) -> Iterable[Observation]:

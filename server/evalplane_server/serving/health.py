@@ -55,7 +55,8 @@ class Health:
         """It reads. A database that is only full or busy still gives apps their versions."""
         problem = None
         try:
-            await asyncio.wait_for(self._db.read(_read_a_row), PATIENCE_SECONDS)
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await self._db.read(_read_a_row)
         except Unavailable as outage:
             problem = str(outage)
         except TimeoutError:

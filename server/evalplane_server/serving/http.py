@@ -50,7 +50,8 @@ def application(
             if kind not in (_PROTOBUF, _JSON):
                 return _reply(Status(message=f"send {_PROTOBUF} or {_JSON}"), _JSON, 415)
             async with admission.turn(caller, CALLS):
-                body = await asyncio.wait_for(_body(request), TRANSFER_SECONDS)
+                async with asyncio.timeout(TRANSFER_SECONDS):
+                    body = await _body(request)
                 spans = await asyncio.to_thread(_parse, body, kind)
                 return _reply(await ingesting.ingest(db, caller.project_id, spans), kind)
         except errors.EvalplaneError as error:

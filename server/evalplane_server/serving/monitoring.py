@@ -51,7 +51,8 @@ def metrics(
     async def scrape(request: Request) -> Response:
         try:
             checking = check(request.headers.get("authorization", ""))
-            await asyncio.wait_for(checking, gauges.PATIENCE_SECONDS)
+            async with asyncio.timeout(gauges.PATIENCE_SECONDS):
+                await checking
         except errors.Unauthenticated:
             return PlainTextResponse(_WHO, 401, {"www-authenticate": "Bearer"})
         except errors.PermissionDenied:

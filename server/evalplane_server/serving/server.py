@@ -130,7 +130,8 @@ async def running(
                 await wait_for(hurry, settings.stop_delay_seconds)
         finally:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(conversations.drain(), STOP_GRACE_SECONDS)
+                async with asyncio.timeout(STOP_GRACE_SECONDS):
+                    await conversations.drain()
             calls.end_watches()
             await server.stop(STOP_GRACE_SECONDS)
 

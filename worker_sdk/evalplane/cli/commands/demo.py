@@ -1,3 +1,4 @@
+import logging
 from collections.abc import Callable
 
 from evalplane.cli import options
@@ -27,6 +28,8 @@ def command(as_json: options.Json = False) -> None:
         "version: it uses no model and no API key.",
         "",
     )
+    # The story tells of the lost worker, so its server need not warn of it.
+    logging.getLogger("evalplane_server").setLevel(logging.ERROR)
     with progress_bar("Running", "runs") as advance, staged(advance) as stage:
         _set_the_scene(stage, narrate)
         _begin(narrate, 2, "Try more keywords on the dev tickets, and kill a worker midway.")
