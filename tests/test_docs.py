@@ -103,7 +103,7 @@ def test_tutorial_leads_from_a_function_to_a_version_approved_in_the_console(tmp
             browser.sign_in(**fields_of(browser.read(typed(link).strip())))
             assert "Know more words" in browser.read("/")
             form = fields_of(browser.read("/proposals/1"))
-            browser.send_form("/proposals/1/approve", seen=form["seen"], reason="It is better")
+            browser.send_form("/proposals/1/approve", reason="It is better", **form)
         assert typed(use_again) == after
 
 

@@ -41,6 +41,7 @@ _INSERT = (
     .values(state=pb.EXPERIMENT_STATE_RUNNING, state_reason="", created_at=NOW, running_since=NOW)
     .returning(experiments)
 )
+_HAS_OPEN_RUNS = select(exists().where(open_runs.c.experiment_id == bindparam("experiment")))
 _LOCK = (
     select(experiments, NOW.label("now"))
     .where(experiments.c.id == bindparam("experiment"))
@@ -146,7 +147,7 @@ def new_seed() -> int:
 
 def finish_if_complete(tx: Transaction, experiment: Row) -> None:
     """For a locked experiment whose cursor is at its limit."""
-    if not tx.scalar(select(exists().where(open_runs.c.experiment_id == experiment.id))):
+    if not tx.scalar(_HAS_OPEN_RUNS, experiment=experiment.id):
         _set_state(tx, experiment, pb.EXPERIMENT_STATE_DONE, ended_at=NOW)
 
 

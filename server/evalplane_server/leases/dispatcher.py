@@ -9,7 +9,7 @@ import contextlib
 import itertools
 import math
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from opentelemetry.metrics import Meter
@@ -37,10 +37,9 @@ class Dispatcher:
         self._results = meter.create_counter("evalplane.results")
         self._workers = meter.create_up_down_counter("evalplane.workers")
         self._streams: dict[int, Stream] = {}
-        self._queues: dict[int, Queue] = {}
+        self._queues: dict[int, Queue] = {}  # the one whose turn was longest ago comes first
         self._with_mail: dict[Stream, None] = {}  # dicts, to keep the order of arrival
         self._hungry: dict[Stream, None] = {}
-        self._turns = itertools.count(1)
         self._read_at = -math.inf
         self._wake = asyncio.Event()
         self._after_next_pass: list[asyncio.Future[None]] = []
@@ -142,10 +141,12 @@ class Dispatcher:
         for queue in read:
             earlier = self._queues.get(queue.experiment_id)
             if earlier and earlier.resumes == queue.resumes:
-                queue.last_turn, queue.read_ahead = earlier.last_turn, earlier.read_ahead
+                queue.read_ahead = earlier.read_ahead
                 queue.outages_in_a_row = earlier.outages_in_a_row
                 if earlier.memory.stamp == queue.memory.stamp:
                     queue.memory.open_runs = earlier.memory.open_runs
+        places = {experiment_id: place for place, experiment_id in enumerate(self._queues)}
+        read.sort(key=lambda queue: (places.get(queue.experiment_id, -1), queue.experiment_id))
         self._queues = {queue.experiment_id: queue for queue in read}
         return asking
 
@@ -162,21 +163,27 @@ class Dispatcher:
     def _share_out(self, orders: dict[int, Order]) -> set[Stream]:
         """Spend each stream's credit on the experiment whose turn was longest ago."""
         now, served = time.monotonic(), set()
-        left = {queue.experiment_id: queue.available(now) for queue in self._queues.values()}
-        waiting = [queue for queue in self._queues.values() if left[queue.experiment_id]]
+        waiting = [q for q in self._queues.values() if q.fresh_runs or q.retry_at <= now]
+        given: Counter[int] = Counter()
         for stream in list(self._hungry) if waiting else ():
-            appetite = stream.appetite(now)
-            eligible = [queue for queue in waiting if queue.serves in stream.queues]
-            for queue in sorted(eligible, key=lambda queue: (queue.last_turn, queue.experiment_id)):
-                if count := min(appetite, left[queue.experiment_id]):
+            appetite, turns = stream.appetite(now), []
+            for queue in waiting:
+                if not appetite:
+                    break
+                left = queue.available(now) - given[queue.experiment_id]
+                if queue.serves in stream.queues and (count := min(appetite, left)):
                     order = orders[queue.experiment_id]
                     order.wants.append((stream.holder, count))
                     order.subject, order.retries_are_due = queue.subject, queue.retry_at <= now
                     order.read_ahead = queue.read_ahead
-                    queue.last_turn = next(self._turns)
-                    left[queue.experiment_id] -= count
+                    given[queue.experiment_id] += count
                     appetite -= count
+                    turns.append(queue)
                     served.add(stream)
+            for queue in turns:
+                waiting.remove(queue)
+                waiting.append(queue)
+                self._queues[queue.experiment_id] = self._queues.pop(queue.experiment_id)
         # Those just served go to the back of the line.
         still_hungry = [stream for stream in self._hungry if stream.credit or stream.awaits_answer]
         self._hungry = dict.fromkeys(sorted(still_hungry, key=served.__contains__))

@@ -36,7 +36,7 @@ _RUNNING = (
 )
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class Queue:
     experiment_id: int
     resumes: int
@@ -47,7 +47,6 @@ class Queue:
     retry_at: float  # on the monotonic clock; infinite when no run waits for a retry
     awaits_look: bool
     memory: Memory
-    last_turn: int = 0
     outages_in_a_row: int = 0
     read_ahead: ReadAhead = field(default_factory=ReadAhead)
 

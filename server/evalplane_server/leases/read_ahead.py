@@ -31,7 +31,7 @@ class ReadAhead:
         """Read more beside the next commit, so that none waits for it."""
         position = Layout.of(experiment).locate(cursor)[0]
         # Only as far as it has come, so that a slow experiment holds little.
-        count = min(_MOST_ITEMS, _MOST_BYTES // max(experiment.largest_item, 1), 4 * position)
+        count = min(_MOST_ITEMS, _MOST_BYTES // max(experiment.largest_item, 1), 16 * position)
         start, last = max(self._end, position), experiment.required_items + experiment.item_count
         is_busy = self._reading and not self._reading.done()
         if not is_busy and start - position < count and start < last:
