@@ -21,6 +21,14 @@ from evalplane_server.versions import catalog as versions
 
 PROGRESS_SECONDS = 0.25
 
+_FIRST_OPEN = select(func.min(open_runs.c.number)).where(
+    open_runs.c.experiment_id == experiments.c.id
+)
+# Every run with a lower number has finished.
+FINISHED_BELOW = func.coalesce(_FIRST_OPEN.scalar_subquery(), experiments.c.cursor).label(
+    "finished_below"
+)
+
 _OPEN = select(func.count()).where(open_runs.c.experiment_id == experiments.c.id).scalar_subquery()
 # Until a vacuum, counting no open runs still passes over every one that there has been.
 _UNFINISHED = case((experiments.c.state == pb.EXPERIMENT_STATE_DONE, 0), else_=_OPEN)

@@ -7,7 +7,7 @@ import contextlib
 import json
 import math
 
-from sqlalchemy import Double, bindparam, exists, func, select
+from sqlalchemy import Double, bindparam, exists, select
 
 from evalplane import limits
 from evalplane.errors import InvalidInput, Unavailable
@@ -16,7 +16,7 @@ from evalplane_server.access import Sight
 from evalplane_server.background import every, log
 from evalplane_server.db import NOW, Database, Row, Transaction
 from evalplane_server.experiments import catalog, memory, ranking, regressions, reports, results
-from evalplane_server.experiments.tables import experiments, open_runs, prepared
+from evalplane_server.experiments.tables import experiments, prepared
 from evalplane_server.policies.policy import Policy
 
 POLL_SECONDS = 1
@@ -31,14 +31,8 @@ _UNPREPARED = select(experiments.c.project_id, experiments.c.id).where(
         prepared.c.experiment_id == experiments.c.id, prepared.c.resumes == experiments.c.resumes
     ),
 )
-_FIRST_OPEN = select(func.min(open_runs.c.number)).where(
-    open_runs.c.experiment_id == experiments.c.id
-)
 # A proposal's looks do the reading for its experiment.
-_RUNNING = select(
-    experiments,
-    func.coalesce(_FIRST_OPEN.scalar_subquery(), experiments.c.cursor).label("finished_below"),
-).where(
+_RUNNING = select(experiments, catalog.FINISHED_BELOW).where(
     experiments.c.state == EXPERIMENT_STATE_RUNNING,
     experiments.c.cursor >= bindparam("large"),
     experiments.c.proposal_id.is_(None),

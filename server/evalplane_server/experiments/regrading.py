@@ -10,7 +10,7 @@ from evalplane_server.access import Caller, retries
 from evalplane_server.db import Row, Transaction, among
 from evalplane_server.experiments import catalog, lifecycle, topics
 from evalplane_server.experiments.plan import Layout
-from evalplane_server.experiments.tables import failed_attempts, open_runs, planned_items, runs
+from evalplane_server.experiments.tables import experiments, failed_attempts, planned_items, runs
 from evalplane_server.fields import DEFAULT_POOL, check_name
 from evalplane_server.policies import catalog as policies
 
@@ -98,7 +98,6 @@ def _start(tx: Transaction, actor: str, source: Row, pool: str) -> Row:
 
 def _finished_items(tx: Transaction, source: Row) -> int:
     """A whole prefix of the shuffle, since the runs that finished beyond it were the quick ones."""
-    first_open = select(func.min(open_runs.c.number)).where(open_runs.c.experiment_id == source.id)
-    end = tx.scalar(select(func.coalesce(first_open.scalar_subquery(), source.cursor)))
+    end = tx.scalar(select(catalog.FINISHED_BELOW).where(experiments.c.id == source.id))
     finished = max(0, Layout.of(source).locate(end)[0] - source.required_items)
     return int(min(finished, source.looked_at_items or finished))
